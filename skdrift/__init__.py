@@ -1,0 +1,1 @@
+"""scikit-learn estimators for tables that drift over time."""
