@@ -52,11 +52,15 @@ def test_digits_turn_anticlockwise_and_are_not_reused():
     ],
 )
 def test_trees_find_the_future_as_hard_as_expected(name, options, reference):
-    X, y = getattr(datasets, name)(3000, random_state=0, **options)
-    past, future = X["time"] < 9, X["time"].between(9.5, 10.5)
-    regression = y.dtype == float
-    trees = (
-        HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
-    )
-    predicted = trees(random_state=0).fit(X[past], y[past]).predict(X[future])
-    assert abs(predicted - y[future]).mean() == pytest.approx(reference, rel=0.35)
+    errors = []
+    for seed in range(5):  # the test window is small, so one draw is noisy
+        X, y = getattr(datasets, name)(3000, random_state=seed, **options)
+        past, future = X["time"] < 9, X["time"].between(9.5, 10.5)
+        trees = (
+            HistGradientBoostingRegressor()
+            if y.dtype == float
+            else HistGradientBoostingClassifier()
+        )
+        predicted = trees.fit(X[past], y[past]).predict(X[future])
+        errors.append(abs(predicted - y[future]).mean())
+    assert np.mean(errors) == pytest.approx(reference, rel=0.3)
