@@ -1,0 +1,167 @@
+"""One view of pandas frames, polars frames and arrays: labels, and columns."""
+
+from collections import Counter
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_polars_dataframe, is_polars_series
+from sklearn.utils import check_array
+
+FEW_ROWS = 8  # Up to here, Python objects cost less than the calls that avoid them.
+
+Column = Any  # A 1-D numpy array or, for text and categories, a pandas array.
+
+
+def as_table(X: Any) -> Any:
+    """Return X as a pandas frame, a polars frame or a 2-D array, none of them empty."""
+    if isinstance(X, pd.DataFrame) or is_polars_dataframe(X):
+        if 0 in X.shape:
+            check_array(np.empty(X.shape))  # Raises, in scikit-learn's words.
+        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufO":
+        return X
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first, as in X.collect().")
+    if isinstance(frame, nw.DataFrame):
+        return as_table(frame.to_pandas())
+    if isinstance(X, dict) or getattr(getattr(X, "dtype", None), "names", None):
+        return as_table(pd.DataFrame(X))
+    if np.ma.isMaskedArray(X):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    elif isinstance(X, list | tuple):
+        X = np.array(X, dtype=object)  # Or one string would make every cell a string.
+    return np.asarray(check_array(X, dtype=None, ensure_all_finite=False))
+
+
+def take_rows(X: Any, indices: Any) -> Any:
+    """Select rows of a table or a target, by position, boolean mask or slice."""
+    if not isinstance(indices, slice):
+        indices = np.asarray(indices)
+        is_mask = indices.dtype == bool
+        indices = np.flatnonzero(indices) if is_mask else indices.astype(np.intp)
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.iloc[indices]
+    if isinstance(X, list | tuple):
+        return [X[i] for i in np.arange(len(X))[indices]]
+    if isinstance(X, np.ndarray) or is_polars_dataframe(X) or is_polars_series(X):
+        return X[indices]
+    if isinstance(nw.from_native(X, pass_through=True), nw.DataFrame):
+        return nw.from_native(X)[indices].to_native()
+    return np.asarray(X)[indices]
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a table's columns, if they are all strings."""
+    if isinstance(X, np.ndarray):
+        return None
+    names = X.columns.tolist() if isinstance(X, pd.DataFrame) else X.columns
+    if not all(isinstance(name, str) for name in names):
+        return None
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"X has several columns named {name!r}. Rename or drop some.")
+    return names
+
+
+class Table:
+    """A user's table, column by column.
+
+    Attributes
+    ----------
+    names : list of str or None
+        The columns' names, where there are any.
+    cells : ndarray or None
+        The whole table as one array, where that is cheap.
+    """
+
+    def __init__(self, X: Any) -> None:
+        self.native = X = as_table(X)
+        self.n_rows, self.n_columns = X.shape
+        self.names = column_names(X)
+        self.cells = X if isinstance(X, np.ndarray) else None
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        """Open X for reading in formats that are known, so that dtypes don't matter."""
+        if isinstance(X, Table):
+            return X
+        table = cls(X)
+        if table.n_rows <= FEW_ROWS and isinstance(table.native, pd.DataFrame):
+            table.cells = table.native.to_numpy(dtype=object)
+        return table
+
+    def label(self, position: int) -> str | int:
+        return self.names[position] if self.names else position
+
+    def column(self, position: int) -> Column:
+        if self.cells is not None:
+            return self.cells[:, position]
+        return as_column(self._series(position))
+
+    def is_categorical(self, position: int) -> bool:
+        """Whether the column's dtype declares it a category."""
+        if isinstance(self.native, np.ndarray):
+            return False
+        dtype = str(self._series(position).dtype)
+        return dtype.lower().startswith(("categor", "enum", "dictionary"))
+
+    def _series(self, position: int) -> Any:
+        if isinstance(self.native, pd.DataFrame):
+            return self.native.iloc[:, position]
+        return self.native.to_series(position)
+
+
+def as_column(values: Any) -> Column:
+    """Numbers, dates (in UTC) and durations as numpy's; the rest as objects."""
+    if is_polars_series(values):
+        if values.dtype.is_nested():
+            return np.fromiter(values.to_list(), dtype=object)
+        return values.to_numpy()
+    if not isinstance(values, pd.Series | pd.Index):
+        is_list = isinstance(values, list | tuple)
+        return np.asarray(values, dtype=object if is_list else None)
+    dtype, array = values.dtype, values.array
+    if isinstance(dtype, np.dtype):
+        return values.to_numpy()
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return array.tz_convert(None).to_numpy()
+    if isinstance(dtype, pd.PeriodDtype):
+        return array.to_timestamp().to_numpy()
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "mM":
+        return np.asarray(array.__arrow_array__())
+    if dtype.kind in "biuf":
+        has_gaps = array.isna().any()
+        return values.to_numpy(float, na_value=np.nan) if has_gaps else np.array(array)
+    return array
+
+
+def distinct(column: Column, name: Any) -> tuple[list, np.ndarray]:
+    """Return ``values, rows`` such that row i holds ``values[rows[i]]``.
+
+    Text is slow to read, so each value is read once. Missing values become None.
+    """
+    if len(column) <= FEW_ROWS and column.dtype.kind not in "mM":
+        values = [None if pd.isna(v) is True else v for v in column.tolist()]
+        return values, np.arange(len(values))
+    try:
+        rows, values = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise unreadable(
+            next(filter(pd.api.types.is_list_like, column)), name
+        ) from None
+    values = list(pd.array(values)) if values.dtype.kind in "mM" else values.tolist()
+    rows[rows < 0] = len(values)
+    return [*values, None], rows
+
+
+def unreadable(value: Any, name: Any) -> Exception:
+    """The error for a cell that is no text, number or date."""
+    if isinstance(value, complex):
+        return ValueError(f"Complex data not supported: column {name!r} holds {value}.")
+    return TypeError(
+        f"Column {name!r} holds {value!r:.60}, but each cell of the argument must be "
+        "a string, a number or a date. Drop the column, or spread it over several."
+    )

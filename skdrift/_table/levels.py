@@ -1,0 +1,96 @@
+"""Category codes to a network's inputs: one-hot, and statistics of many levels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .categories import FEW_LEVELS, MISSING, UNSEEN
+
+FOLDS = 5
+SMOOTHING = 10  # A level's mean target is shrunk as if by this many average rows.
+MIN_ROWS = 5  # Among many levels, a rarer one gets no column of its own.
+
+
+@dataclass(frozen=True)
+class LevelEncoding:
+    """The inputs for one category column.
+
+    Attributes
+    ----------
+    hot : ndarray
+        The codes that have a one-hot column.
+    statistics : ndarray of shape (n_levels + 2, m)
+        By code, the log-frequency and the mean of each target; m is 0 for few levels.
+        The last two rows serve UNSEEN and MISSING.
+    """
+
+    hot: np.ndarray
+    statistics: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.hot) + self.statistics.shape[1]
+
+    def write(self, codes: np.ndarray, out: np.ndarray) -> None:
+        out[:, : len(self.hot)] = codes[:, None] == self.hot
+        if self.statistics.shape[1]:
+            out[:, len(self.hot) :] = self.statistics[codes]
+
+    def names(self, column: str, levels: list[str]) -> list[str]:
+        names = [f"{column}={levels[c] if c >= 0 else '(missing)'}" for c in self.hot]
+        targets = [f"target {k}" for k in range(self.statistics.shape[1])]
+        return names + [
+            f"{column} {s}" for s in ["frequency", *targets][: len(targets)]
+        ]
+
+
+def time_folds(t: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Equal blocks of consecutive times, with ties broken at random.
+
+    Rows of one order or one session sit in one block, so that their level looks as new
+    to them in training as the next order's will at predict.
+    """
+    shuffled = random.permutation(len(t))
+    folds = np.empty(len(t), dtype=np.intp)
+    order = shuffled[np.argsort(t[shuffled], kind="stable")]
+    folds[order] = np.arange(len(t)) * FOLDS // len(t)
+    return folds
+
+
+def frequent_codes(codes: np.ndarray, n_levels: int) -> tuple[np.ndarray, bool]:
+    """The codes to one-hot, and whether other levels with repeats are left over."""
+    known = np.r_[:n_levels, MISSING]
+    counts = np.bincount(codes % (n_levels + 2), minlength=n_levels + 2)
+    many = counts[UNSEEN] > 0 or np.count_nonzero(counts) > FEW_LEVELS
+    hot = known[np.argsort(-counts[known], kind="stable")[:FEW_LEVELS]]
+    hot = hot[counts[hot] >= (MIN_ROWS if many else 1)]
+    return hot, bool(many and np.count_nonzero(hot >= 0) < n_levels)
+
+
+def level_statistics(
+    codes: np.ndarray, n_levels: int, y: np.ndarray, folds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each level's statistics, and each training row's from the other folds alone.
+
+    A level's mean is Σ(y - the fold's mean) / (count + SMOOTHING), so it holds no trend.
+    """
+    size = n_levels + 2
+    cells = folds * size + codes % size
+    fold_rows = np.bincount(folds).clip(1)
+    residuals = [v - (np.bincount(folds, v) / fold_rows)[folds] for v in y.T]
+    totals = [np.bincount(cells, w, FOLDS * size) for w in [None, *residuals]]
+    sums = np.stack(totals, axis=-1, dtype=float).reshape(FOLDS, size, -1)
+    sums[:, UNSEEN] = 0
+
+    def summarise(sums: np.ndarray, share: float) -> np.ndarray:
+        count, total = sums[..., :1], sums[..., 1:]
+        both = np.log1p(count / share), total / (count + SMOOTHING)
+        return np.concatenate(both, axis=-1, dtype=np.float32)
+
+    by_level = summarise(sums.sum(0), 1)
+    by_row = summarise(sums.sum(0) - sums, 1 - 1 / FOLDS)[folds, codes]
+    # The floor keeps a column of identifiers, whose frequencies barely vary, near zero.
+    centre, scale = by_row[:, 0].mean(), max(by_row[:, 0].std(), 0.5)
+    for statistics in by_level, by_row:
+        statistics[:, 0] = (statistics[:, 0] - centre) / scale
+    return by_level, by_row

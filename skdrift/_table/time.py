@@ -1,0 +1,169 @@
+"""The time column, as a number that runs from 0 to 1 over the training rows."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .dates import COMPACT, DateFormat, date_format, is_date
+from .durations import as_step, calendar_edges, seconds_in
+from .frame import Column, Table, distinct
+from .locate import fetch, locate
+from .numbers import NumberFormat, number_format, spell, tidy
+
+FEW_TIMES = 32  # Up to this many distinct times, each is a period of its own.
+AUTO_PERIODS = 10
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Where a table keeps its time, how it is written, and the training range.
+
+    ``t = (time - origin) / extent``, with dates in microseconds. A single training
+    time has t = 0, and an extent of one day or one unit.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"day": ["2024-01-01", "2024-01-11"]})
+    >>> axis = TimeAxis.fit(X, "day")
+    >>> axis.read(pd.DataFrame({"day": ["16 Jan 2024"]})), axis.length("2D")
+    (array([1.5]), 0.2)
+    """
+
+    name: str | None
+    position: int | None
+    format: DateFormat | NumberFormat
+    origin: float
+    extent: float
+    is_duration: bool = False
+
+    @classmethod
+    def fit(cls, X: Any, time_column: Any) -> "TimeAxis":
+        table = X if isinstance(X, Table) else Table(X)
+        name, position = locate(table, time_column)
+        column, label = fetch(table, name, position), _label(name, position)
+        form = _time_format(column, label)
+        times = _complete(form.read(column, label), label)
+        one = 86_400e6 if isinstance(form, DateFormat) else 1.0
+        origin, extent = float(times.min()), float(np.ptp(times)) or one
+        return cls(name, position, form, origin, extent, column.dtype.kind == "m")
+
+    @property
+    def is_date(self) -> bool:
+        return isinstance(self.format, DateFormat)
+
+    @property
+    def span(self) -> float:
+        """The training range: in seconds for dates, else in the column's own unit."""
+        return self.extent / 1e6 if self.is_date else self.extent
+
+    def read(self, X: Any) -> np.ndarray:
+        """Each row's time, as float64."""
+        column = fetch(Table.of(X), self.name, self.position)
+        label = _label(self.name, self.position)
+        times = _complete(self.format.read(column, label), label)
+        return (times - self.origin) / self.extent
+
+    def length(self, duration: Any) -> float:
+        """A duration, or a number in a numeric column's own unit, in units of t."""
+        label = _label(self.name, self.position)
+        if isinstance(duration, Real) and not isinstance(duration, np.timedelta64):
+            if self.is_date:
+                raise ValueError(
+                    f"The time column {label!r} holds dates, so {duration!r} needs a "
+                    f"unit. Give a duration such as '{duration}D'."
+                )
+            return float(duration) / self.span
+        if not (self.is_date or self.is_duration):
+            raise ValueError(
+                f"The time column {label!r} holds plain numbers, so {duration!r} has "
+                "no meaning. Give a number in the column's unit, or convert it to dates."
+            )
+        return seconds_in(duration) / self.span
+
+    def instants(self, t: Any) -> np.ndarray:
+        """The inverse of ``read``: datetime64 in UTC, or numbers."""
+        elapsed = np.asarray(t, dtype=np.float64) * self.extent
+        if self.is_date:
+            return (self.origin + np.rint(elapsed)).astype(np.int64).astype("M8[us]")
+        # Undo the rounding of the division, so that whole numbers come back whole.
+        whole = np.rint(times := self.origin + elapsed)
+        return np.where(abs(times - whole) < 1e-14 * self.extent, whole, times)
+
+    def periods(self, t: Any, periods: Any = "auto") -> np.ndarray:
+        """Label each time with its period, from 0 in time order. Ties stay together.
+
+        Parameters
+        ----------
+        t : array of shape (n,)
+            Times, from ``read``.
+        periods : "auto", int, float or duration
+            An int asks for at most that many periods, with about equal numbers of rows.
+            A duration or calendar frequency, or a float for numeric time, is the
+            length of one. Periods without rows get no label.
+        """
+        times, rows, counts = np.unique(t, return_inverse=True, return_counts=True)
+        if isinstance(periods, str) and periods == "auto":
+            periods = len(times) if len(times) <= FEW_TIMES else AUTO_PERIODS
+        is_count = isinstance(periods, Integral | np.integer)
+        is_count = is_count and not isinstance(periods, np.timedelta64)
+        if not (periods if is_count else self.length(periods)) > 0:
+            raise ValueError(f"periods must be positive, not {periods!r}.")
+        if not is_count:
+            bins = self._bins(times, periods)
+        elif len(times) <= periods:
+            return rows
+        else:
+            bins = (counts.cumsum() - counts / 2) * periods // len(rows)
+        return np.unique(bins, return_inverse=True)[1][rows]
+
+    def _bins(self, times: np.ndarray, length: Any) -> np.ndarray:
+        """Fixed lengths count from the first training time, or its midnight."""
+        if not self.is_date:
+            return np.floor(times / self.length(length) + 1e-9)
+        instants, step = self.instants(times), as_step(length)
+        if isinstance(step, pd.Timedelta):
+            midnight = self.instants(0).astype("M8[D]")
+            return (instants - midnight) // step.to_timedelta64()
+        edges = calendar_edges(instants[0], instants[-1], step)
+        return np.searchsorted(edges, instants, side="right")
+
+
+def _time_format(column: Column, label: Any) -> DateFormat | NumberFormat:
+    """Numbers are plain numbers, unless every one spells a date, as 20240131 does."""
+    if column.dtype.kind == "M":
+        return DateFormat()
+    if column.dtype.kind not in "biufm":
+        sample = [value for value in distinct(column[:200], label)[0] if value]
+        if 2 * sum(map(_is_number, sample)) < len(sample):
+            return date_format(column, label)
+    first = str(column[0]).strip().removesuffix(".0")
+    if COMPACT.fullmatch(first):
+        values = distinct(column, label)[0]
+        if all(is_date(value) for value in values if value is not None):
+            return DateFormat(compact=True)
+    return number_format(column, label)
+
+
+def _is_number(value: Any) -> bool:
+    if not isinstance(value, str):
+        return not is_date(value) or isinstance(value, Real)
+    return spell(tidy(value)) is not None
+
+
+def _complete(times: np.ndarray, label: Any) -> np.ndarray:
+    finite = np.isfinite(times)
+    if not finite.all():
+        rows = np.flatnonzero(~finite)
+        problem = "missing (NaN or NaT)" if np.isnan(times[rows[0]]) else "infinite"
+        raise ValueError(
+            f"The time column {label!r} is {problem} in {len(rows)} row(s), first at "
+            f"position {rows[0]}. Fill in those times, or drop the rows."
+        )
+    return times
+
+
+def _label(name: str | None, position: int | None) -> str | int:
+    return name or ("index" if position is None else position)
