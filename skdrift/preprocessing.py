@@ -1,23 +1,24 @@
-"""skdrift's reading of time, for other estimators."""
+"""skdrift's reading of time and of numbers, for other estimators."""
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import Estimator, atomic
-from ._table import TimeAxis, check_table
+from ._table import TimeAxis, check_table, read_numbers
 
-__all__ = ["TimeEncoder"]
+__all__ = ["TimeEncoder", "read_numbers"]
 
 
-class TimeEncoder(TransformerMixin, Estimator):
-    """Turn a table's time column into one number, as skdrift's estimators do.
+class TimeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Replace a table's time column with a number, as skdrift's estimators do.
 
-    The number is 0 at the first training time and 1 at the last. The output is that
-    column alone: use a ``ColumnTransformer`` to set other features beside it.
+    The number is 0 at the first training time and 1 at the last. The other columns
+    pass through, and a data frame stays one. Time in the index becomes a last column.
 
     Parameters
     ----------
@@ -35,10 +36,11 @@ class TimeEncoder(TransformerMixin, Estimator):
     Examples
     --------
     >>> import pandas as pd
-    >>> encoder = TimeEncoder("day").fit(pd.DataFrame({"day": ["1/3/2024", "21/3/2024"]}))
-    >>> encoder.transform(pd.DataFrame({"day": ["2024-03-11", "31 March 2024"]}))
-    array([[0.5],
-           [1.5]])
+    >>> past = pd.DataFrame({"day": ["1/3/2024", "21/3/2024"], "price": [4, 5]})
+    >>> future = pd.DataFrame({"day": ["31 March 2024"], "price": [6]})
+    >>> TimeEncoder("day").fit(past).transform(future)
+       day  price
+    0  1.5      6
     """
 
     def __init__(self, time_column: str | int | None = None) -> None:
@@ -50,18 +52,30 @@ class TimeEncoder(TransformerMixin, Estimator):
         self.time_ = TimeAxis.fit(check_table(self, X, reset=True), self.time_column)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return each row's time, as float64 of shape (n_samples, 1)."""
+    def transform(self, X: Any) -> Any:
+        """Return a copy of X with time as float64."""
         check_is_fitted(self)
-        return self.time_.read(check_table(self, X, reset=False))[:, None]
+        X = check_table(self, X, reset=False)
+        t, position = self.time_.read(X), self.time_.position
+        if isinstance(X, np.ndarray):
+            X = X.astype(float if X.dtype.kind in "biuf" else object)
+            X[:, position] = t
+            return X
+        if position is None:
+            return X.assign(**{self.get_feature_names_out()[-1]: t})
+        frame = nw.from_native(X, eager_only=True)
+        time = nw.new_series(frame.columns[position], t, backend=frame.implementation)
+        return frame.with_columns(time).to_native()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The output has the time column's name, or "time" if it has none."""
-        check_is_fitted(self)
-        name, position = self.time_.name, self.time_.position
-        if name is None and position is not None and input_features is not None:
-            name = input_features[position]
-        return np.array([name or "time"], dtype=object)
+        """The input's names, and then that of the index if it holds time."""
+        names = super().get_feature_names_out(input_features)
+        if self.time_.position is None:
+            name = self.time_.name or "time"
+            while name in names:
+                name += "_"
+            return np.append(names, name)
+        return names
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

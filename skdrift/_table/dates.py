@@ -20,7 +20,7 @@ MICROSECOND = dt.timedelta(microseconds=1)
 CLOCK = re.compile(
     r"(?:,? (?:at )?|(?<=\d)[t_])(\d\d?)(?=:| ?[ap]\.?m)(?::(\d\d))?"
     r"(?::(\d\d)(?:[.,](\d+))?)?(?: ?([ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?)?"
+    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*)?)?"
 )
 YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\.?")
 YEAR_FIRST = re.compile(r"(\d{4})[-/. 年m]+(\d\d?)(?:[-/. 月]+(\d\d?))?[.月日]?")
@@ -52,7 +52,7 @@ class DateFormat:
     @classmethod
     def learn(cls, values: list, name: Any) -> "DateFormat":
         starts = {tidy(v[:32]).split(":")[0] for v in values if _may_end_in_year(v)}
-        found = [YEAR_LAST.match(WEEKDAY.sub("", text).strip()) for text in starts]
+        found = [YEAR_LAST.match(WEEKDAY.sub("", text).strip(" '")) for text in starts]
         fields = np.array([m.groups() for m in found if m], dtype=int).reshape(-1, 3)
         first, second, last = (set(field.tolist()) for field in fields.T)
         day_first, month_first = (max(f, default=0) > 12 for f in (first, second))
@@ -96,7 +96,7 @@ class DateFormat:
         try:
             return _microseconds(parse_date(str(value), self.day_first))
         except AmbiguousDate:
-            problem = "whose day and month could be either way round"
+            problem = "whose day and month (or year) could be either way round"
         except (ValueError, OverflowError):
             if tidy(str(value)) in MARKERS:
                 return np.nan
@@ -131,10 +131,11 @@ def _parse_day(text: str, day_first: bool | None) -> dt.datetime:
     text = WEEKDAY.sub("", text).strip(" ,")
     if match := YEAR_LAST.fullmatch(text):
         first, second, year = map(int, match.groups())
+        could_swap = first != second and max(first, second) <= 12
+        if day_first is None and (could_swap or (first > 12 and year <= 31)):
+            raise AmbiguousDate(text)
         if year < 100:
             year += 2000 if year < 69 else 1900
-        if day_first is None and first != second and max(first, second) <= 12:
-            raise AmbiguousDate(text)
         if day_first or (day_first is None and first > 12):
             return dt.datetime(year, second, first)
         return dt.datetime(year, first, second)

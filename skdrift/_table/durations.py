@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
+from pandas.tseries.offsets import BaseOffset
 
 CALENDAR = re.compile(r"(\d*) ?(?:(M|mo|months?)|(Q|quarters?)|(Y|y|years?))")
 
 
-def as_step(duration: Any) -> pd.Timedelta | pd.DateOffset:
+def as_step(duration: Any) -> pd.Timedelta | BaseOffset:
     """A fixed length, or a step of the calendar such as a month."""
     if isinstance(duration, dt.timedelta | np.timedelta64):
         return pd.Timedelta(duration)
     if isinstance(duration, str) and (match := CALENDAR.fullmatch(duration.strip())):
         return to_offset(match[1] + ("MS" if match[2] else "QS" if match[3] else "YS"))
-    if isinstance(duration, pd.DateOffset) or re.search("[a-zA-Z]", str(duration)):
+    if isinstance(duration, BaseOffset) or re.search("[a-zA-Z]", str(duration)):
         # Frequencies come first: to Timedelta, "1MS" is a millisecond.
         for parse in to_offset, pd.Timedelta:
             try:
@@ -37,13 +38,13 @@ def as_step(duration: Any) -> pd.Timedelta | pd.DateOffset:
 def seconds_in(duration: Any) -> float:
     """The length of a duration; that of a calendar step is its average."""
     step = as_step(duration)
-    if isinstance(step, pd.DateOffset):
+    if isinstance(step, BaseOffset):
         start = step.rollforward(pd.Timestamp("2001-01-01").as_unit("s"))
         return ((start + 48 * step) - start).total_seconds() / 48
     return step / pd.Timedelta(seconds=1)
 
 
-def calendar_edges(first: Any, last: Any, step: pd.DateOffset) -> np.ndarray:
+def calendar_edges(first: Any, last: Any, step: BaseOffset) -> np.ndarray:
     """The instants between two dates at which a new calendar period starts."""
     day = pd.Timedelta(days=1)
     # "ME", "QE", "YE" and "W" are named after the last day of their periods.

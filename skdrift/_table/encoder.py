@@ -38,7 +38,7 @@ class TableEncoder:
     >>> X = pd.DataFrame({"year": [2020, 2024], "kg": [1, 3], "size": ["S", "L"]})
     >>> encoder = TableEncoder("year")
     >>> x, t = encoder.fit_transform(X)
-    >>> encoder.names_, x.round(1).tolist()
+    >>> encoder.names_, x.tolist()
     (['kg', 'size=l', 'size=s'], [[-1.0, 0.0, 1.0], [1.0, 1.0, 0.0]])
     """
 
@@ -89,7 +89,7 @@ class TableEncoder:
         self.gaps_ = np.flatnonzero(missing.any(0) & ~missing.all(0))
 
     def _fit_levels(self, reading: Reading, y: Any) -> dict[int, np.ndarray]:
-        """Returns the training rows' statistics, by the column of x where they end."""
+        """Return the training rows' statistics, by where they end in x."""
         n = len(reading.t)
         y = np.empty((n, 0)) if y is None else np.asarray(y, float).reshape(n, -1)
         self.encodings_: list[LevelEncoding] = []

@@ -27,13 +27,15 @@ def as_table(X: Any) -> Any:
         raise TypeError("X is a lazy frame. Collect it first, as in X.collect().")
     if isinstance(frame, nw.DataFrame):
         return as_table(frame.to_pandas())
-    if isinstance(X, dict) or getattr(getattr(X, "dtype", None), "names", None):
+    if type(X) is dict or getattr(getattr(X, "dtype", None), "names", None):
         return as_table(pd.DataFrame(X))
     if np.ma.isMaskedArray(X):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     elif isinstance(X, list | tuple):
-        X = np.array(X, dtype=object)  # Or one string would make every cell a string.
-    return np.asarray(check_array(X, dtype=None, ensure_all_finite=False))
+        # Left to numpy, one string would make every cell a string.
+        X = np.array(X, dtype=object if np.asarray(X).dtype.kind == "U" else None)
+    X = np.asarray(check_array(X, dtype=None, ensure_all_finite=False))
+    return X.astype(str) if X.dtype.kind == "S" else X
 
 
 def take_rows(X: Any, indices: Any) -> Any:

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .categories import Levels
 from .dates import DATE_TYPES, DateFormat, is_date
@@ -21,6 +22,8 @@ Format = NumberFormat | DateFormat | Levels
 
 def learn_formats(column: Column, name: Any, *, categorical: bool) -> list[Format]:
     """The ways to read a feature: one, or two where it may be a number or a code."""
+    if not categorical and pd.isna(column[:1]).all() and pd.isna(column).all():
+        return [NumberFormat(lenient=True)]  # Empty now, and anything later.
     if not categorical and column.dtype.kind in "biufm":
         return [NumberFormat()]
     if not categorical and column.dtype.kind == "M":
@@ -32,7 +35,7 @@ def learn_formats(column: Column, name: Any, *, categorical: bool) -> list[Forma
     if kind == "category":
         return [Levels.learn(values, rows, name)]
     if _may_be_codes(values, len(rows)):
-        return [NumberFormat(), Levels.learn(values, rows, name)]
+        return [NumberFormat(lenient=True), Levels.learn(values, rows, name)]
     return [NumberFormat.learn(values)]
 
 
@@ -48,13 +51,15 @@ def _kind(values: list, rows: np.ndarray) -> str:
     n_values, n_rows = Counter(kind for kind, _ in sample), Counter[str]()
     for kind, count in sample:
         n_rows[kind] += count
-    if n_values["code"] or (not sample and any(values)):
+    if n_values["code"] or not sample:
         return "category"
     units = [kind for kind, _ in n_values.most_common() if kind.startswith("in ")]
     for kind, members in ("number", ["number", *units[:1]]), ("date", ["date"]):
         found = sum(n_values[member] for member in members)
+        strays = n_rows.total() - sum(n_rows[member] for member in members)
         most_values = found >= max(10, 0.8 * len(sample))
-        if most_values or sum(n_rows[m] for m in members) >= 0.99 * n_rows.total():
+        most_rows = 2 * found > len(sample) and strays <= max(1, n_rows.total() / 100)
+        if most_values or most_rows:
             return kind
     return "category"
 
@@ -83,7 +88,7 @@ def _kind_of_value(value: Any) -> str | None:
 
 def _may_be_codes(values: list, n_rows: int) -> bool:
     """Text that is all four or more digits, of one width, that repeat: '2607'."""
-    present = [value for value in values if value is not None]
+    present = {value for value in values if value is not None}
     if not all(isinstance(v, str) and v.strip().isdecimal() for v in present):
         return False
     widths = {len(value.strip()) for value in present}

@@ -72,7 +72,7 @@ def level_statistics(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each level's statistics, and each training row's from the other folds alone.
 
-    A level's mean is Σ(y - the fold's mean) / (count + SMOOTHING), so it holds no trend.
+    A level's mean is Σ(y - the fold's mean) / (count + SMOOTHING): it has no trend.
     """
     size = n_levels + 2
     cells = folds * size + codes % size

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,12 +15,13 @@ from .frame import Column, as_column, distinct, unreadable
 BLANKS = {"", "nan", "nat", "null", "<na>", "n/a", "#n/a", "\\n"}
 # These stand for a missing number or date too, but may be the name of a category.
 MARKERS = BLANKS | {
-    *("-", "--", "---", "–", "—", ".", "..", "...", "?", "na", "n.a.", "n/d", "none"),
+    *("-", "--", "---", ".", "..", "...", "?", "na", "n.a.", "n/d", "none"),
     *("nil", "missing", "unknown", "tbd", "not available", "(blank)", "(null)"),
     *("#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
 }
 TRUTH = {"true": 1.0, "false": 0.0}
 ANSWERS = {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+TYPOGRAPHY = str.maketrans("−–—‑‘’“”", "----''\"\"", "\u200b\u200e\u200f\ufeff")
 
 CURRENCY = r"[a-z]{0,2}[$€£¥₹₩₽₺₪]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud"
 NUMBER = re.compile(
@@ -27,10 +29,11 @@ NUMBER = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:e[-+]?\d+)?)"
     rf"(?P<suffix> ?(?:{CURRENCY}|%|°[cf]?)| [^\W\d]+(?:/\w+)?)?(?P<close>[-)]?)"
 )
+DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 # Digits in groups of three (or of two, as in India), then decimals and an exponent.
 DIGITS = {
     decimal: re.compile(
-        rf"(\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})"
+        rf"(\d*|[1-9]\d{{0,2}}(?:,\d\d)*(?:[{group}' ]\d{{3}})+)"
         rf"(?:[{decimal}](\d*))?(e[-+]?\d+)?"
     )
     for decimal, group in (".,", ",.")
@@ -38,8 +41,10 @@ DIGITS = {
 
 
 def tidy(text: str) -> str:
-    """Drop stray spaces and letter case."""
-    return " ".join(text.replace("\u200b", "").replace("\ufeff", "").split()).casefold()
+    """Drop stray spaces, letter case and typography."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(TYPOGRAPHY)
+    return " ".join(text.split()).casefold()
 
 
 class Spelling(NamedTuple):
@@ -52,7 +57,11 @@ class Spelling(NamedTuple):
 
 def spell(text: str) -> Spelling | None:
     """Take tidy text apart, or return None if it is no number."""
-    match = NUMBER.fullmatch(text.replace("−", "-").replace("’", "'").lstrip("'"))
+    if match := DURATION.fullmatch(text):
+        days, hours, minutes, seconds = map(float, match.groups("0"))
+        seconds += 60 * (minutes + 60 * (hours + 24 * days))
+        return Spelling(dict.fromkeys(".,", seconds), "", "")
+    match = NUMBER.fullmatch(text.lstrip("'"))
     if not match:
         return None
     opening, sign, prefix, inner, digits, suffix, closing = match.groups("")
@@ -80,10 +89,13 @@ class NumberFormat:
         The decimal mark, if the training rows showed it.
     unit : str
         The currency or unit that may stand beside a number.
+    lenient : bool
+        Whether a value that is no number counts as missing, and not as an error.
     """
 
     decimal: str | None = None
     unit: str = ""
+    lenient: bool = False
 
     @classmethod
     def learn(cls, values: list) -> "NumberFormat":
@@ -105,7 +117,14 @@ class NumberFormat:
         if column.dtype.kind == "m":
             return column / np.timedelta64(1, "s")
         values, rows = distinct(column, name)
-        return np.array([self._number(value, name) for value in values])[rows]
+        numbers = np.full(len(values), np.nan)
+        for i, value in enumerate(values):
+            try:
+                numbers[i] = self._number(value, name)
+            except ValueError:
+                if not self.lenient:
+                    raise
+        return numbers[rows]
 
     def _number(self, value: Any, name: Any) -> float:
         if value is None:

@@ -1,5 +1,7 @@
 """Numbers of any size, wild values included, to inputs that a network trains on."""
 
+import math
+
 import numpy as np
 
 
@@ -8,7 +10,10 @@ def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     values = np.sort(values[~np.isnan(values)])
     if not len(values):
         return 0.0, 1.0
-    low, median, high = np.quantile(values, [0.01, 0.5, 0.99], overwrite_input=True)
+    last = len(values) - 1
+    median = values[last // 2] / 2 + values[-1 - last // 2] / 2
+    cut = min(math.ceil(last / 100), last // 2)  # Rounded up, for small tables.
+    low, high = values[cut], values[last - cut]
     for kept in values.clip(low, high), values:
         if extent := np.ptp(kept):  # Dividing first keeps the squares in range.
             return median, extent * np.std((kept - median) / extent)

@@ -79,7 +79,7 @@ class TimeAxis:
         if not (self.is_date or self.is_duration):
             raise ValueError(
                 f"The time column {label!r} holds plain numbers, so {duration!r} has "
-                "no meaning. Give a number in the column's unit, or convert it to dates."
+                "no meaning. Give a number in the column's unit, or make it dates."
             )
         return seconds_in(duration) / self.span
 
