@@ -21,6 +21,7 @@ def test_layout():
             "size": [1, np.nan, 3, np.nan],
             "t": [0, 1, 2, 4],
             "constant": 7,
+            "country": "NZ",
             "flag": [True, True, False, False],
         }
     )

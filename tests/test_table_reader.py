@@ -100,7 +100,7 @@ def test_numbers_may_become_text_after_fit():
     reader = fit([1.0, 2.0])
     later = frame(["1,5", "1.234", "$1,000.00", "?", "yes"])
     assert_array_equal(reader.transform(later).numbers.T, [[1.5, 1.234, 1000, nan, 1]])
-    for value in "16,853", "red", "5 kg":
+    for value in "16,853", "red", "5 kg", "5%":
         with pytest.raises(ValueError, match=f"'v'.*{value}"):
             reader.transform(frame(["1,5", value]))
 
@@ -132,8 +132,8 @@ def test_digits_of_one_width_are_both_a_number_and_a_code():
 
 def test_levels_ignore_spaces_and_case():
     reader = fit(["New York", " new  YORK", "Zürich", None, ""])
-    later = frame(["NEW\xa0YORK ", "Zu\u0308rich", "Oslo", None, "N/A"])
-    assert_array_equal(reader.transform(later).codes.T, [[0, 1, -1, -1, -1]])
+    later = frame(["NEW\xa0YORK ", "Zu\u0308rich", "Oslo", None, "N/A", "ｚüｒｉｃｈ."])
+    assert_array_equal(reader.transform(later).codes.T, [[0, 1, -1, -1, -1, 1]])
 
 
 @pytest.mark.parametrize(

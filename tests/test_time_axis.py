@@ -132,6 +132,14 @@ def test_whole_numbers_come_back_whole(times):
     assert fit(times).instants(fit(times).read(frame(times))).tolist() == times
 
 
+@pytest.mark.parametrize("box", [pd.Series, pl.Series])
+def test_the_hour_that_repeats_when_clocks_go_back(box):
+    times = pd.Series(pd.date_range("2024-10-26 23:30", periods=11, freq="30min"))
+    local = box(zoned(times, "Europe/Paris"))
+    t = [fit(times).read(frame(local[i : i + 1]))[0] for i in range(11)]
+    assert_allclose(t, np.linspace(0, 1, 11))
+
+
 def test_single_time():
     axis = fit(["2024-01-01"] * 3)
     assert_array_equal(axis.read(frame(["2024-01-01", "2024-01-03"])), [0, 2])
@@ -261,6 +269,7 @@ def test_bad_times(times, message):
     [
         (DAYS, [1_700_000_000], "should hold dates"),
         ([2020, 2021], DAYS, "should hold numbers"),
+        ([2020, 2021], pl.Series(DAYS).dt.date(), "should hold numbers"),
         (DAYS, ["13/02/2024", "01/02/2024"], "either way round"),
         (DAYS, ["24-01-05"], "either way round"),
         (["13/02/2024"], ["02/13/2024"], "not a day-first date"),

@@ -19,7 +19,7 @@ WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 
 
 def level_of(value: Any, name: Any) -> str:
-    """One name for 'Red' and ' red', and for 800, 800.0 and '0800'; '' is missing."""
+    """One name for 'Red' and 'red. ', and for 800, 800.0 and '0800'; '' is missing."""
     if not isinstance(value, str):
         if value is None:
             return ""
@@ -30,7 +30,7 @@ def level_of(value: Any, name: Any) -> str:
     text = tidy(str(value))
     if text[:1].isdecimal() and (whole := WHOLE_NUMBER.fullmatch(text)):
         return whole[1]
-    return "" if text in BLANKS else text
+    return "" if text in BLANKS else text.rstrip(".") or text
 
 
 @dataclass(frozen=True)

@@ -142,9 +142,10 @@ def _parse_day(text: str, day_first: bool | None) -> dt.datetime:
     if match := YEAR_FIRST.fullmatch(text) or COMPACT.fullmatch(
         text.removesuffix(".0")
     ):
-        year, month, day, *clock = match.groups()
-        hour, minute, second = (int(field or 0) for field in clock or "000")
-        return dt.datetime(int(year), int(month), int(day or 1), hour, minute, second)
+        fields: list = [int(field) for field in match.groups() if field]
+        return (
+            dt.datetime(*fields) if fields[2:] else dt.datetime(fields[0], fields[1], 1)
+        )
     if match := QUARTER.fullmatch(text):
         quarter, year = sorted(int(field) for field in match.groups() if field)
         return dt.datetime(year, 3 * quarter - 2, 1)

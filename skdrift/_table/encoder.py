@@ -82,7 +82,7 @@ class TableEncoder:
         fitted = np.array([centre_and_scale(values) for values in groups])
         self.centre_, self.scale_ = fitted.reshape(-1, 2).T.copy()
         if not self.shared_scale:
-            # Nothing is learnt about a constant column, so it stays 0 if it later moves.
+            # Nothing is learnt about a constant column, so it stays 0 if it moves.
             varies = np.fmin.reduce(numbers) < np.fmax.reduce(numbers)
             self.scale_[~varies] = np.inf
         missing = np.isnan(numbers)

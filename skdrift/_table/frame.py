@@ -1,6 +1,7 @@
 """One view of pandas frames, polars frames and arrays: labels, and columns."""
 
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 import narwhals as nw
@@ -93,6 +94,9 @@ class Table:
         table = cls(X)
         if table.n_rows <= FEW_ROWS and isinstance(table.native, pd.DataFrame):
             table.cells = table.native.to_numpy(dtype=object)
+        elif table.n_rows <= FEW_ROWS and table.cells is None:
+            cells = np.fromiter(chain(*table.native.rows()), dtype=object)
+            table.cells = cells.reshape(table.n_rows, -1)
         return table
 
     def label(self, position: int) -> str | int:

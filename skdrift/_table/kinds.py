@@ -10,7 +10,7 @@ import pandas as pd
 from .categories import Levels
 from .dates import DATE_TYPES, DateFormat, is_date
 from .frame import Column, distinct
-from .numbers import MARKERS, TRUTH, NumberFormat, is_symbol, spell, tidy
+from .numbers import MARKERS, TRUTH, NumberFormat, is_currency, spell, tidy
 
 SAMPLE = 500  # The distinct values that decide a column's kind.
 
@@ -79,7 +79,7 @@ def _kind_of_value(value: Any) -> str | None:
     if text in TRUTH or text.lstrip("+-") in ("inf", "infinity"):
         return "number"
     number = spell(text)
-    if number and (not number.unit or is_symbol(number.unit)):
+    if number and (number.unit in ("", "%") or is_currency(number.unit)):
         return "number"
     if HAS_YEAR.search(text) and is_date(text):
         return "date"
@@ -88,8 +88,10 @@ def _kind_of_value(value: Any) -> str | None:
 
 def _may_be_codes(values: list, n_rows: int) -> bool:
     """Text that is all four or more digits, of one width, that repeat: '2607'."""
-    present = {value for value in values if value is not None}
-    if not all(isinstance(v, str) and v.strip().isdecimal() for v in present):
+    if not all(
+        v is None or isinstance(v, str) and v.strip().isdecimal() for v in values
+    ):
         return False
-    widths = {len(value.strip()) for value in present}
+    present = {value.strip() for value in values if value is not None}
+    widths = {len(value) for value in present}
     return len(widths) == 1 and min(widths) >= 4 and 2 * len(present) <= n_rows

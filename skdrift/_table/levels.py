@@ -63,7 +63,7 @@ def frequent_codes(codes: np.ndarray, n_levels: int) -> tuple[np.ndarray, bool]:
     counts = np.bincount(codes % (n_levels + 2), minlength=n_levels + 2)
     many = counts[UNSEEN] > 0 or np.count_nonzero(counts) > FEW_LEVELS
     hot = known[np.argsort(-counts[known], kind="stable")[:FEW_LEVELS]]
-    hot = hot[counts[hot] >= (MIN_ROWS if many else 1)]
+    hot = hot[(counts[hot] >= (MIN_ROWS if many else 1)) & (counts[hot] < len(codes))]
     return hot, bool(many and np.count_nonzero(hot >= 0) < n_levels)
 
 

@@ -22,6 +22,7 @@ MARKERS = BLANKS | {
 TRUTH = {"true": 1.0, "false": 0.0}
 ANSWERS = {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 TYPOGRAPHY = str.maketrans("−–—‑‘’“”", "----''\"\"", "\u200b\u200e\u200f\ufeff")
+TYPOGRAPHY |= {code + 0xFEE0: code for code in range(33, 127)}  # Full-width forms.
 
 CURRENCY = r"[a-z]{0,2}[$€£¥₹₩₽₺₪]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud"
 NUMBER = re.compile(
@@ -162,8 +163,8 @@ class NumberFormat:
             unit = f" in {self.unit!r}" if self.unit else ""
             raise ValueError(
                 f"Column {name!r} holds numbers{unit}, but also {value!r}. Correct or "
-                "blank that value. If the column holds codes, fit with it as a "
-                f"category: X[{name!r}].astype('category')."
+                "blank that value. If the column is a feature that holds codes, fit "
+                "with it as a category, using .astype('category')."
             )
         if self.decimal in number.values:
             return number.values[self.decimal]
@@ -177,12 +178,12 @@ class NumberFormat:
         return first
 
     def _allows(self, unit: str) -> bool:
-        """A column of bare numbers may gain a currency or a percent sign, no more."""
-        return unit in ("", self.unit) or (not self.unit and is_symbol(unit))
+        """Bare numbers may gain a currency. With %, 12 might have been 12 or 0.12."""
+        return unit in ("", self.unit) or (not self.unit and is_currency(unit))
 
 
-def is_symbol(unit: str) -> bool:
-    return unit == "%" or re.fullmatch(CURRENCY, unit) is not None
+def is_currency(unit: str) -> bool:
+    return re.fullmatch(CURRENCY, unit) is not None
 
 
 def number_format(column: Column, name: Any) -> NumberFormat:

@@ -1,0 +1,87 @@
+"""Train on the older rows of a CSV file, and predict the newest.
+
+python forecast_csv.py sales.csv --time date --target units
+"""
+
+import argparse
+
+import pandas as pd
+
+from skdrift import GIClassifier, GIRegressor
+from skdrift.preprocessing import TimeEncoder, read_numbers
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("file")
+    parser.add_argument("--time", required=True, help="the time column")
+    parser.add_argument("--target", required=True, help="the column to predict")
+    parser.add_argument(
+        "--task",
+        choices=["regression", "classification"],
+        help="default: classification if the target is words, or has two values",
+    )
+    for option in "sep", "decimal", "thousands", "encoding":
+        parser.add_argument(f"--{option}", help="passed to pandas.read_csv")
+    parser.add_argument("--skiprows", type=int, help="passed to pandas.read_csv")
+    return parser.parse_args()
+
+
+def read_table(file, time, target, **options):
+    options = {name: value for name, value in options.items() if value is not None}
+    # Time stays text: with --thousands=. pandas would read 31.01.2024 as a number.
+    table = pd.read_csv(file, dtype={time: str}, low_memory=False, **options)
+    table = table.rename(columns=str.strip)
+    for column in time, target:
+        if column not in table:
+            raise ValueError(
+                f"{file} has no column {column!r}, only {list(table)[:20]}. Check the "
+                "name, --sep and --skiprows."
+            )
+    if table[target].isna().all():
+        raise ValueError(f"{file} has no rows with a value of {target!r}.")
+    return table.dropna(subset=target).dropna(axis="columns", how="all")
+
+
+def read_target(column, task):
+    """Return the target as numbers or as tidy labels, and whether it is labels."""
+    labels = column.astype(str).str.normalize("NFKC").str.strip(" .").str.casefold()
+    is_numeric = labels.str.contains(r"\d").mean() > 0.5 and labels.nunique() > 2
+    if task == "classification" or (task is None and not is_numeric):
+        return labels.mask(labels == ""), True
+    try:
+        return pd.Series(read_numbers(column, column.name), column.index), False
+    except ValueError as error:
+        raise ValueError(f"{error} For labels, pass --task classification.") from None
+
+
+def forecast(task, **source):
+    time, target = source["time"], source["target"]
+    X = read_table(**source)
+    y, classify = read_target(X.pop(target), task)
+    X, y = X[y.notna()], y.dropna()
+
+    # Hold out the newest fifth. Rows of one time stay on one side.
+    t = TimeEncoder(time).fit_transform(X)[time]
+    future = (t >= t.quantile(0.8, interpolation="higher")) & (t > 0)
+    if not future.any():
+        raise ValueError(f"Column {time!r} holds a single time, so there is no future.")
+
+    estimator = GIClassifier if classify else GIRegressor
+    model = estimator(time_column=time, random_state=0).fit(X[~future], y[~future])
+
+    score = model.score(X[future], y[future])
+    print(f"Trained on {(~future).sum()} rows, tested on the newest {future.sum()}.")
+    print(f"{'Accuracy' if classify else 'R2'}: {score:.3f}")
+    newest = t.nlargest(5).index[::-1]
+    shown = X.loc[newest, [time]].assign(
+        actual=y[newest], predicted=model.predict(X.loc[newest])
+    )
+    print(shown.to_string(index=False, float_format="{:.6g}".format))
+
+
+if __name__ == "__main__":
+    try:
+        forecast(**vars(parse_arguments()))
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"error: {error}") from None
