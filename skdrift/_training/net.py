@@ -1,0 +1,136 @@
+"""The one training loop: a skorch net that minimises any objective."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, PassthroughScoring
+from torch import Tensor, nn
+from tqdm.auto import trange
+
+from ..nn._losses import outputs
+from .average import Average
+from .rows import Batch, Batches, Rows
+from .state import seeded
+
+# (module, criterion, batch) -> loss, where criterion is (output, y, weight) -> loss.
+Objective = Callable[[nn.Module, Callable[..., Tensor], Batch], Tensor]
+
+WARM_UP = 20  # steps
+PATIENCE = 0.25  # Of the planned epochs, without a better validation loss.
+VALIDATION_BATCH = 1024
+
+
+def plain_loss(module: nn.Module, criterion: Callable, batch: Batch) -> Tensor:
+    return criterion(outputs(module, batch.x, batch.t), batch.y, batch.weight)
+
+
+class Net(NeuralNet):
+    """Trains a built module in place, in one or more calls of :meth:`run`.
+
+    The rate warms up and then falls linearly to zero, unless a callback schedules it.
+    The module ends with averaged weights: the best on the validation rows, if any.
+    """
+
+    def __init__(self, *args: Any, generator: torch.Generator, **kwargs: Any) -> None:
+        super().__init__(*args, train_split=None, **kwargs)
+        self.generator = generator
+
+    def get_default_callbacks(self) -> list[tuple[str, Any]]:
+        return [
+            ("epoch_timer", EpochTimer()),
+            ("train_loss", PassthroughScoring("train_loss", on_train=True)),
+            ("valid_loss", PassthroughScoring("valid_loss")),
+        ]
+
+    @torch.enable_grad()
+    def run(
+        self,
+        stage: str,
+        rows: Rows,
+        epochs: int,
+        *,
+        valid: Rows | None = None,
+        objective: Objective = plain_loss,
+        rate: float = 1.0,
+        batches: type[Batches] = Batches,
+    ) -> None:
+        """Train for up to ``epochs``, at ``rate`` times the optimizer's own rate."""
+        train = batches(rows, self.batch_size, self.generator)
+        self.objective_, self.average_ = objective, Average(self.module_)
+        self.rate_, self.n_steps_, self.stopped_ = rate, epochs * len(train), False
+        self.max_epochs = len(self.history) + epochs
+        datasets = {"dataset_train": rows, "dataset_valid": valid}
+        best_loss, best_epoch = math.inf, 0
+        self.notify("on_train_begin", X=rows, y=None)
+        for epoch in trange(epochs, desc=stage) if self.verbose else range(epochs):
+            self.notify("on_epoch_begin", **datasets)
+            self.history.record("stage", stage)
+            self.module_.train()
+            with seeded(self.generator, self.device):
+                self.run_single_epoch(train, True, "train", self.train_step)
+            with self.average_.applied():
+                if valid is not None:
+                    held_out = Batches(valid, VALIDATION_BATCH)
+                    self.module_.eval()
+                    self.run_single_epoch(held_out, False, "valid", self.validation_step)
+                self.notify("on_epoch_end", **datasets)
+            loss = self.history[-1].get("valid_loss", -epoch)  # Or the latest is best.
+            if loss < best_loss:
+                best_loss, best_epoch = loss, epoch
+                self.average_.keep()
+            if self.stopped_ or epoch - best_epoch > max(PATIENCE * epochs, 1):
+                break
+        self.average_.apply_kept()
+        self._check_finite(sum(weights.sum() for weights in self.average_.live))
+        self.notify("on_train_end", X=rows, y=None)
+        self.module_.eval()
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        groups = self.optimizer_.param_groups
+        if not any(isinstance(cb, LRScheduler) for _, cb in self.callbacks_):
+            done = self.average_.steps
+            warm_up = min(1, (done + 1) / min(WARM_UP, self.n_steps_ / 4))
+            rate = self.rate_ * warm_up * (1 - done / self.n_steps_)
+            for group in groups:
+                group["lr"] = rate * group.setdefault("initial_lr", group["lr"])
+        step = super().train_step(batch)
+        self.average_.update()
+        return step
+
+    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        loss = self.objective_(self.module_, self.criterion_, self._unpack(batch))
+        self._check_finite(loss)
+        loss.backward()
+        return {"loss": loss, "y_pred": None}
+
+    @torch.no_grad()
+    def validation_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        x, t, y, weight = self._unpack(batch)
+        output = self.module_(x, t).reshape(len(t), -1)
+        return {"loss": self.criterion_(output, y, weight), "y_pred": output}
+
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        """skorch stops early by a KeyboardInterrupt. Any other one is a real Ctrl-C."""
+        getattr(self, method_name)(self, **kwargs)
+        for _, callback in self.callbacks_:
+            try:
+                getattr(callback, method_name)(self, **kwargs)
+            except KeyboardInterrupt:
+                if not isinstance(callback, EarlyStopping):
+                    raise
+                self.stopped_ = True
+
+    def _unpack(self, batch: Any) -> Batch:
+        inputs, y = batch
+        return Batch(*(part.to(self.device) for part in Batch(y=y, **inputs)))
+
+    def _check_finite(self, value: Any) -> None:
+        if not math.isfinite(value.item()):
+            raise ValueError(
+                f"Training diverged in epoch {len(self.history)}: the loss or the "
+                f"weights are not finite. Lower lr (it is {self.lr:g}), or add "
+                "skorch.callbacks.GradientNormClipping to callbacks."
+            )

@@ -1,0 +1,113 @@
+"""The layers that carry time into a network."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+class PackedLinear(nn.Module):
+    """One linear layer for each member of an ensemble, applied in one product.
+
+    Maps ``(members, n, in)``, or a shared ``(n, in)``, to ``(members, n, out)``.
+    """
+
+    def __init__(self, members: int, n_in: int, n_out: int, gain: float = 1.0) -> None:
+        super().__init__()
+        bound = gain / math.sqrt(n_in)
+        self.weight = nn.Parameter(bound * (2 * torch.rand(members, n_in, n_out) - 1))
+        self.bias = nn.Parameter(bound * (2 * torch.rand(members, 1, n_out) - 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
+
+
+class Time2Vec(nn.Module):
+    """Features of time: ``ωt + b`` for the first outputs, ``sin(ωt + b)`` for the rest.
+
+    Parameters
+    ----------
+    n_outputs : int, default=8
+    n_linear : int, optional
+        How many outputs are linear. By default a quarter, and at least one.
+    cycles : float, default=1.0
+        The sines start at even steps of frequency, up to this many cycles per unit of
+        time. Frequencies and phases are learned.
+
+    Examples
+    --------
+    >>> Time2Vec(8)(torch.rand(5, 1)).shape
+    torch.Size([5, 8])
+    """
+
+    def __init__(
+        self, n_outputs: int = 8, n_linear: int | None = None, cycles: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.n_linear = max(1, n_outputs // 4) if n_linear is None else n_linear
+        if not 0 <= self.n_linear <= n_outputs:
+            raise ValueError(f"n_linear must be from 0 to {n_outputs}, not {n_linear}.")
+        n_sines = n_outputs - self.n_linear
+        slopes = torch.full((self.n_linear,), 2.0)  # [0, 1] starts mapped to [-1, 1].
+        waves = torch.linspace(0, 2 * math.pi * cycles, n_sines + 1)[1:]
+        phases = 2 * math.pi * torch.rand(n_sines)
+        self.frequency = nn.Parameter(torch.cat([slopes, waves]))
+        self.phase = nn.Parameter(torch.cat([-slopes / 2, phases]))
+
+    def forward(self, t: Tensor) -> Tensor:
+        angle = torch.addcmul(self.phase, t.reshape(-1, 1), self.frequency)
+        linear, periodic = angle.tensor_split([self.n_linear], dim=1)
+        return torch.cat([linear, periodic.sin()], dim=1)
+
+
+class TReLU(nn.Module):
+    """A ReLU whose threshold g, slope h and offset v are learned functions of time.
+
+    The output is ``x`` where ``x ≥ g``, and ``h·(x - g) + v`` below. It starts as a
+    plain ReLU. Call it as ``layer(x, tau)``, where ``x`` is ``(n, n_units)`` or, with
+    one unit for each channel, ``(n, n_units, height, width)``.
+
+    Parameters
+    ----------
+    n_units : int
+    n_time : int, default=8
+        The width of ``tau``, the output of a :class:`Time2Vec`.
+    tied : bool, default=True
+        Take ``v = g``, which keeps the output continuous. Otherwise v is learned.
+    members : int, optional
+        For a packed ensemble, where ``x`` is ``(members, n, n_units)``.
+
+    Examples
+    --------
+    >>> TReLU(2)(torch.tensor([[-1.0, 2.0]]), torch.rand(1, 8)).tolist()
+    [[0.0, 2.0]]
+    """
+
+    def __init__(
+        self,
+        n_units: int,
+        n_time: int = 8,
+        tied: bool = True,
+        members: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.packed = members is not None
+        self.threshold = PackedLinear(members or 1, n_time, n_units, gain=0)
+        self.slope = PackedLinear(members or 1, n_time, n_units, gain=0)
+        self.offset = (
+            None if tied else PackedLinear(members or 1, n_time, n_units, gain=0)
+        )
+
+    def forward(self, x: Tensor, tau: Tensor) -> Tensor:
+        def at(layer: nn.Module) -> Tensor:
+            value = layer(tau)
+            if self.packed:
+                return value
+            return value.view(*value.shape[1:], *[1] * (x.ndim - 2))
+
+        g = at(self.threshold)
+        below = torch.relu(g - x)  # Arithmetic is many times faster than torch.where.
+        out = torch.addcmul(x + below, at(self.slope), below, value=-1)
+        if self.offset is None:
+            return out
+        return torch.addcmul(out, at(self.offset) - g, below.sign())

@@ -1,0 +1,187 @@
+"""Gradient interpolation and its ablations, as plain functions.
+
+Each takes a module ``F(x, t)``, with ``t`` of shape ``(n, 1)``, and a
+``criterion(output, y)`` that returns the mean loss. Terms that vary time are computed
+in eval mode: dropout would give each pass another mask, and batch statistics would mix
+the rows' derivatives.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+Criterion = Callable[[Tensor, Tensor], Tensor]
+
+STEP = 0.005  # Of the central difference, for time that spans about [0, 1].
+
+
+def gi_loss(
+    module: nn.Module,
+    criterion: Criterion,
+    x: Tensor,
+    t: Tensor,
+    y: Tensor,
+    *,
+    weight: float = 1.0,
+    max_delta: float = 0.1,
+    delta_steps: int = 0,
+    delta_lr: float = 0.05,
+    shared_delta: bool = False,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    """``ℓ(F(x, t), y) + λ·ℓ(G(δ), y)``, with ``G(δ) = F(x, t-δ) + δ·∂F/∂t(x, t-δ)``.
+
+    Parameters
+    ----------
+    module, criterion, x, t, y
+        The network, the loss ℓ and a batch. If the module has a method
+        ``forward_members``, ℓ is given that method's ``(members, n, outputs)``.
+    weight : float, default=1.0
+        λ.
+    max_delta : float, default=0.1
+        δ lies within ``±max_delta``, and starts uniform.
+    delta_steps : int, default=0
+        Steps of gradient ascent on δ, with exact derivatives. With 0, δ stays as drawn
+        and G comes from a central difference, which is several times cheaper.
+    delta_lr : float, default=0.05
+        The rate of the ascent.
+    shared_delta : bool, default=False
+        Use one δ for the batch, not one for each row.
+    generator : torch.Generator, optional
+        A CPU generator to draw δ from.
+
+    Examples
+    --------
+    >>> from skdrift.nn import TimeMLP
+    >>> x, t, y = torch.randn(8, 3), torch.rand(8, 1), torch.randn(8, 1)
+    >>> squared = lambda output, y: (output - y).square().mean()
+    >>> gi_loss(TimeMLP(3), squared, x, t, y, max_delta=0.2).backward()
+    """
+
+    def interpolated(delta: Tensor) -> Tensor:
+        differentiate = time_derivative if delta_steps else _central_difference
+        value, slope = differentiate(module, x, t - delta)
+        return criterion(value + delta * slope, y)
+
+    with evaluating(module):
+        start = _draw_delta(t, max_delta, shared_delta, generator)
+        delta = _ascend(interpolated, start, max_delta, delta_steps, delta_lr)
+        term = interpolated(delta)
+    return criterion(outputs(module, x, t), y) + weight * term
+
+
+def time_perturb_loss(
+    module: nn.Module,
+    criterion: Criterion,
+    x: Tensor,
+    t: Tensor,
+    y: Tensor,
+    *,
+    max_delta: float = 0.1,
+    delta_steps: int = 0,
+    delta_lr: float = 0.05,
+    shared_delta: bool = False,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    """``ℓ(F(x, t+δ), y)``, with δ chosen as in :func:`gi_loss`."""
+
+    def perturbed(delta: Tensor) -> Tensor:
+        return criterion(outputs(module, x, t + delta), y)
+
+    with evaluating(module):
+        start = _draw_delta(t, max_delta, shared_delta, generator)
+        delta = _ascend(perturbed, start, max_delta, delta_steps, delta_lr)
+    return perturbed(delta)
+
+
+def grad_reg_loss(
+    module: nn.Module,
+    criterion: Criterion,
+    x: Tensor,
+    t: Tensor,
+    y: Tensor,
+    *,
+    weight: float = 1.0,
+) -> Tensor:
+    """``ℓ(F(x, t), y) + λ·‖∂F/∂t‖²``, with arguments as in :func:`gi_loss`."""
+    _, slope = time_derivative(module, x, t)
+    return criterion(outputs(module, x, t), y) + weight * slope.square().sum(-1).mean()
+
+
+@torch.enable_grad()
+def time_derivative(module: nn.Module, x: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """``F(x, t)`` and the exact ``∂F/∂t`` of every output. Both carry gradients.
+
+    Examples
+    --------
+    >>> class Square(nn.Module):
+    ...     def forward(self, x, t):
+    ...         return x * t**2
+    >>> value, slope = time_derivative(Square(), torch.ones(1, 1), torch.tensor([[3.0]]))
+    >>> value.item(), slope.item()
+    (9.0, 6.0)
+    """
+    t = t if t.requires_grad else t.detach().requires_grad_()
+    with evaluating(module):
+        value = outputs(module, x, t)
+    if value.numel() == len(t):
+        return value, _gradient(value.sum(), t).view_as(value)
+    # uᵀ·∂F/∂t is linear in u, so its gradient in u gives every output at once.
+    u = torch.zeros_like(value, requires_grad=True)
+    return value, _gradient(_gradient((u * value).sum(), t).sum(), u)
+
+
+def outputs(module: nn.Module, x: Tensor, t: Tensor) -> Tensor:
+    """What a loss is taken on: each member's output, if the module is an ensemble."""
+    value = getattr(module, "forward_members", module)(x, t)
+    return value[:, None] if value.ndim == 1 else value
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Eval mode for a while. Each part then goes back to the mode that it was in."""
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        vars(part)["training"] = False  # Module.__setattr__ is slow for every step.
+    try:
+        yield
+    finally:
+        for part in training:
+            vars(part)["training"] = True
+
+
+def _central_difference(
+    module: nn.Module, x: Tensor, t: Tensor
+) -> tuple[Tensor, Tensor]:
+    pair = outputs(module, torch.cat([x, x]), torch.cat([t - STEP, t + STEP]))
+    before, after = pair.chunk(2, dim=-2)
+    return (before + after) / 2, (after - before) / (2 * STEP)
+
+
+def _draw_delta(
+    t: Tensor, limit: float, shared: bool, generator: torch.Generator | None
+) -> Tensor:
+    uniform = torch.rand(1 if shared else len(t), 1, generator=generator)
+    return (limit * (2 * uniform - 1)).to(t)
+
+
+def _ascend(
+    loss: Callable[[Tensor], Tensor], delta: Tensor, limit: float, steps: int, lr: float
+) -> Tensor:
+    for _ in range(steps):
+        delta = delta.detach().requires_grad_()
+        # The loss is a mean: scale it so that each δ climbs its own rows' loss.
+        gradient = _gradient(len(delta) * loss(delta), delta, create_graph=False)
+        delta = delta + lr * gradient
+    return delta.detach().clamp(-limit, limit)
+
+
+def _gradient(value: Tensor, variable: Tensor, create_graph: bool = True) -> Tensor:
+    """Zero where ``value`` ignores ``variable``, as a time-blind module does."""
+    if not value.requires_grad:
+        return torch.zeros_like(variable)
+    return torch.autograd.grad(
+        value, variable, create_graph=create_graph, materialize_grads=True
+    )[0]

@@ -1,0 +1,111 @@
+"""The default network for tables."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from ._inputs import Flow, PiecewiseLinear
+from ._layers import PackedLinear, Time2Vec, TReLU
+
+MOST_FLOW_COLUMNS = 64
+
+
+class TimeMLP(nn.Module):
+    """An ensemble of small networks ``F(x, t)``, trained side by side.
+
+    Time enters as :class:`Time2Vec` features τ: beside ``x`` at the first layer,
+    through :class:`TReLU` activations, and as a gain and a level on the output.
+
+    Parameters
+    ----------
+    n_features : int
+        The width of ``x``.
+    n_outputs : int, default=1
+    hidden : sequence of int, default=(64, 64)
+        The width of each hidden layer.
+    members : int, default=4
+        How many networks are averaged.
+    n_trelu : int, default=1
+        How many hidden layers, from the deepest up, use TReLU. The rest use SiLU.
+    tied : bool, default=True
+        Whether each TReLU's offset is its threshold, or is learned.
+    n_time : int, default=8
+        The width of τ. With 1, τ is linear in time.
+    cycles : float, default=1.0
+        The highest starting frequency of τ, in cycles over the training span.
+    flow : bool, default=False
+        Learn a linear flow that moves the numeric inputs with time. Only the first 64
+        move.
+    n_numeric : int, optional
+        How many leading columns of ``x`` are numeric. By default, all.
+    sample : Tensor of shape (n, n_features), optional
+        Training rows. If given, each column is also embedded by its quantile bins.
+
+    Examples
+    --------
+    >>> net = TimeMLP(n_features=3, n_outputs=2)
+    >>> net(torch.randn(5, 3), torch.rand(5, 1)).shape
+    torch.Size([5, 2])
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        n_outputs: int = 1,
+        *,
+        hidden: Sequence[int] = (64, 64),
+        members: int = 4,
+        n_trelu: int = 1,
+        tied: bool = True,
+        n_time: int = 8,
+        cycles: float = 1.0,
+        flow: bool = False,
+        n_numeric: int | None = None,
+        sample: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(hidden, Sequence) or min([*hidden, members, n_time]) < 1:
+            raise ValueError(
+                "hidden must list positive widths, such as (64, 64), and members and "
+                f"n_time must be positive; got {hidden!r}, {members} and {n_time}."
+            )
+        if not 0 <= n_trelu <= len(hidden):
+            raise ValueError(
+                f"n_trelu must be from 0 to {len(hidden)}, the number of hidden "
+                f"layers, not {n_trelu}."
+            )
+        n_moving = min(n_features if n_numeric is None else n_numeric, MOST_FLOW_COLUMNS)
+        self.time = Time2Vec(n_time, cycles=cycles)
+        self.flow = Flow(n_moving) if flow and n_moving else None
+        self.embedding = None if sample is None else PiecewiseLinear(sample)
+        n_bins = 0 if self.embedding is None else len(self.embedding.column)
+        widths = [n_features + n_bins + n_time, *hidden]
+        self.layers = nn.ModuleList(PackedLinear(members, *w) for w in pairwise(widths))
+        self.activations = nn.ModuleList(
+            TReLU(width, n_time, tied, members) if depth <= n_trelu else nn.SiLU()
+            for width, depth in zip(hidden, range(len(hidden), 0, -1), strict=True)
+        )
+        self.head = PackedLinear(members, widths[-1], n_outputs, gain=0.1)
+        self.gain_and_level = PackedLinear(members, n_time, 2 * n_outputs, gain=0)
+
+    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+        """The members' mean, ``(n, n_outputs)``, for ``t`` of shape ``(n, 1)``."""
+        return self.forward_members(x, t).mean(0)
+
+    def forward_members(self, x: Tensor, t: Tensor) -> Tensor:
+        """Each member's output, ``(members, n, n_outputs)``. Losses train on these."""
+        dtype = self.head.weight.dtype
+        x, t = x.to(dtype), t.to(dtype).reshape(-1, 1)
+        tau = self.time(t)
+        if self.flow is not None:
+            x = self.flow(x, t)
+        if self.embedding is not None:
+            x = self.embedding(x)
+        h = torch.cat([x, tau], dim=1)
+        for layer, activation in zip(self.layers, self.activations, strict=True):
+            h = layer(h)
+            h = activation(h, tau) if isinstance(activation, TReLU) else activation(h)
+        gain, level = self.gain_and_level(tau).chunk(2, dim=-1)
+        return torch.addcmul(level, self.head(h), 1 + gain)
