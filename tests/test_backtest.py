@@ -1,0 +1,197 @@
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from threadpoolctl import threadpool_info
+
+from skdrift.baselines import LastDomain, TimeBlind
+from skdrift.datasets import make_drifting_trend, make_rotating_moons
+from skdrift.model_selection import ForwardSplit, backtest
+from skdrift.model_selection._defaults import _holds_classes
+
+CV = ForwardSplit(3, time_column="time")
+MODELS = {
+    "blind": TimeBlind(Ridge(), time_column="time"),
+    "last": LastDomain(Ridge(), time_column="time"),
+}
+
+
+@pytest.fixture
+def trend():
+    X, y = make_drifting_trend(400, random_state=0)
+    order = np.random.default_rng(0).permutation(len(y))
+    return X.iloc[order], y[order]
+
+
+class Witness(RegressorMixin, BaseEstimator):
+    """Predicts how many labels it has seen, their sum, and how often it adapted."""
+
+    def fit(self, X, y):
+        self.seen_ = np.array([len(y), y[:, 0].sum(), 0])
+        return self
+
+    def predict(self, X):
+        return np.tile(self.seen_, (len(X), 1))
+
+
+class AdaptingWitness(Witness):
+    def adapt(self, X, y):
+        assert "added" in X
+        self.seen_ += [len(y), y[:, 0].sum(), 1]
+        return self
+
+
+@pytest.mark.parametrize(
+    ("estimator", "scoring"),
+    [
+        (Ridge(), "neg_mean_absolute_error"),
+        (LogisticRegression(), "neg_log_loss"),
+        (LogisticRegression(), "f1_macro"),
+        (RidgeClassifier(), "roc_auc"),
+    ],
+)
+def test_scores_equal_scikit_learns(trend, estimator, scoring):
+    X, y = trend
+    y = y if isinstance(estimator, Ridge) else np.where(y > 2, "up", "down")
+    model = TimeBlind(estimator, time_column="time")
+    result = backtest({"m": model}, X, y, cv=CV, scoring=scoring)
+    expected = cross_val_score(model, X, y, cv=CV, scoring=scoring)
+    np.testing.assert_allclose(result.scores["score"], expected)
+    assert not hasattr(model, "estimator_")
+
+
+def test_tables_agree_with_a_plain_loop(trend):
+    X, y = trend
+    X = X.assign(time=pd.Timestamp("2024") + pd.to_timedelta(X["time"].round(), "D"))
+    result = backtest(MODELS, X, y, cv=3, scoring="neg_mean_absolute_error")
+    table = result.predictions
+    for fold, (train, test) in enumerate(CV.split(X)):
+        rows = table.query(f"model == 'last' and fold == {fold}")
+        model = clone(MODELS["last"]).fit(X.iloc[train], y[train])
+        times = X["time"].iloc[test].to_numpy()
+        assert (rows["row"] == test).all() and (rows["time"] == times).all()
+        assert (rows["horizon"] == times - X["time"].to_numpy()[train].max()).all()
+        np.testing.assert_allclose(rows["y_pred"], model.predict(X.iloc[test]))
+
+    table["score"] = -abs(table["y_pred"] - table["y_true"])
+    for key, found in ("time", result.by_period), ("horizon", result.by_horizon):
+        expected = table.groupby(["model", key])["score"].mean()
+        np.testing.assert_allclose(found["score"], expected)
+    summary = result.summary()
+    assert summary["rank"].to_dict() == {"last": 1, "blind": 2}
+    assert summary["std"]["last"] == pytest.approx(result.scores["score"][3:].std())
+    assert summary["wins"].sum() == 3 and "last" in repr(result)
+
+
+def test_polars_and_arrays_give_the_same_scores(trend):
+    X, y = trend
+    models = {"last": LastDomain(Ridge(), time_column=-1)}
+    scores = [
+        backtest(models, table, y, time_column=-1).scores["score"]
+        for table in (X, pl.from_pandas(X), X.to_numpy())
+    ]
+    np.testing.assert_allclose(scores[1:], [scores[0]] * 2)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 3])
+def test_replay_gives_every_model_the_labels_that_have_arrived_and_no_more(delay):
+    day = np.random.default_rng(0).permutation(np.arange(14.0).repeat(2))
+    X = pd.DataFrame({"time": pd.Timestamp("2024") + pd.to_timedelta(day, "D")})
+    add_column = FunctionTransformer(lambda X: X.assign(added=1))
+    models = {"refit": Witness(), "adapt": make_pipeline(add_column, AdaptingWitness())}
+    cv = ForwardSplit(1, horizon="8D")
+    y = np.c_[day, day, day]
+    table = backtest(models, X, y, cv=cv, blocks="2D", delay=f"{delay}D").predictions
+    block_start = table["y_true_0"] // 2 * 2
+    known = day < (block_start.to_numpy() - delay)[:, None]
+    assert (table["y_pred_0"] == known.sum(1)).all()
+    assert (table["y_pred_1"] == known @ day).all()
+    updates = (table["model"] == "adapt") * (block_start - 6) / 2
+    assert (table["y_pred_2"] == updates).all()
+
+
+def test_a_class_that_appears_late_has_no_probability_before():
+    X, y = make_rotating_moons(330, random_state=0)
+    y = np.where((X["time"] > 8) & (X["x0"] > 0), "a", np.array(["b", "c"])[y])
+    models = {"m": TimeBlind(LogisticRegression(), time_column="time")}
+    table = backtest(models, X, y, cv=CV, blocks=5).predictions
+    assert ((table["proba_a"] > 0) == (table["time"] == 10)).all()
+    np.testing.assert_allclose(table.filter(like="proba").sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": KFold(2)}, "Use cv=ForwardSplit"),
+        ({"delay": 100}, "Lower delay"),
+        ({"scoring": ["r2"]}, "one scorer"),
+        ({"models": Ridge()}, "must be a dict"),
+        ({"y": [1.0]}, "inconsistent numbers"),
+        ({"models": None, "y": np.arange(400) % 4}, "classes or quantities"),
+    ],
+)
+def test_mistakes_are_explained(trend, options, message):
+    arguments = {"models": MODELS, "X": trend[0], "y": trend[1], "time_column": "time"}
+    with pytest.raises((TypeError, ValueError), match=message):
+        backtest(**arguments | options)
+
+
+@pytest.mark.parametrize(
+    ("y", "scoring", "expected"),
+    [
+        (["a", "b", "c"], None, True),
+        ([True, False], None, True),
+        ([0.0, 1.0], None, True),
+        ([0.5, 1.0], None, False),
+        (range(50), None, False),
+        (range(50), "f1_macro", True),
+        (range(4), "neg_log_loss", True),
+        (range(4), "neg_mean_absolute_error", False),
+    ],
+)
+def test_the_task_is_read_from_the_target_and_the_score(y, scoring, expected):
+    assert _holds_classes(np.array(y), scoring) == expected
+
+
+def test_two_jobs_share_the_cores(trend, monkeypatch):
+    class Threads(Ridge):
+        def predict(self, X):
+            import torch
+
+            pools = [pool["num_threads"] for pool in threadpool_info()]
+            return np.full(len(X), max(torch.get_num_threads(), *pools))
+
+    for library in "OMP", "OPENBLAS", "MKL":
+        monkeypatch.delenv(f"{library}_NUM_THREADS", raising=False)
+    result = backtest({"threads": Threads()}, *trend, cv=CV, n_jobs=2)
+    assert result.predictions["y_pred"].max() <= max(joblib.cpu_count() // 2, 1)
+
+
+def test_dask_gives_equal_results(trend):
+    def run():
+        search = GridSearchCV(MODELS["last"], {"n_last": [1, 3]}, cv=CV).fit(*trend)
+        result = backtest(MODELS, *trend, cv=CV, blocks=2)
+        return search.cv_results_["mean_test_score"], result.predictions
+
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            scores, predictions = run()
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(executed.values()) > 0
+    expected_scores, expected = run()
+    np.testing.assert_allclose(scores, expected_scores)
+    pd.testing.assert_frame_equal(predictions, expected)
