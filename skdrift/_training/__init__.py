@@ -1,5 +1,6 @@
 """Runs an objective on tensors, through skorch."""
 
+from ..nn._losses import evaluating, outputs
 from .net import Net, Objective, plain_loss
 from .rows import Batch, Batches, Rows
 from .state import one_thread, seeded
@@ -10,7 +11,9 @@ __all__ = [
     "Net",
     "Objective",
     "Rows",
+    "evaluating",
     "one_thread",
+    "outputs",
     "plain_loss",
     "seeded",
 ]

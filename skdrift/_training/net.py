@@ -75,7 +75,9 @@ class Net(NeuralNet):
                 if valid is not None:
                     held_out = Batches(valid, VALIDATION_BATCH)
                     self.module_.eval()
-                    self.run_single_epoch(held_out, False, "valid", self.validation_step)
+                    self.run_single_epoch(
+                        held_out, False, "valid", self.validation_step
+                    )
                 self.notify("on_epoch_end", **datasets)
             loss = self.history[-1].get("valid_loss", -epoch)  # Or the latest is best.
             if loss < best_loss:

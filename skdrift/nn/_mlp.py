@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ._hints import Hints
 from ._inputs import Flow, PiecewiseLinear
 from ._layers import PackedLinear, Time2Vec, TReLU
 
@@ -38,10 +39,12 @@ class TimeMLP(nn.Module):
     flow : bool, default=False
         Learn a linear flow that moves the numeric inputs with time. Only the first 64
         move.
+    embed : bool, default=True
+        Also feed each column in by its quantile bins, if ``sample`` is given.
     n_numeric : int, optional
         How many leading columns of ``x`` are numeric. By default, all.
     sample : Tensor of shape (n, n_features), optional
-        Training rows. If given, each column is also embedded by its quantile bins.
+        Training rows, to take the bins from.
 
     Examples
     --------
@@ -49,6 +52,14 @@ class TimeMLP(nn.Module):
     >>> net(torch.randn(5, 3), torch.rand(5, 1)).shape
     torch.Size([5, 2])
     """
+
+    hints = Hints(
+        lr=0.015,
+        drifts={
+            "irregular": {"cycles": 3.0},
+            "smooth": {"flow": True, "n_time": 1, "embed": False},
+        },
+    )
 
     def __init__(
         self,
@@ -62,6 +73,7 @@ class TimeMLP(nn.Module):
         n_time: int = 8,
         cycles: float = 1.0,
         flow: bool = False,
+        embed: bool = True,
         n_numeric: int | None = None,
         sample: Tensor | None = None,
     ) -> None:
@@ -76,10 +88,14 @@ class TimeMLP(nn.Module):
                 f"n_trelu must be from 0 to {len(hidden)}, the number of hidden "
                 f"layers, not {n_trelu}."
             )
-        n_moving = min(n_features if n_numeric is None else n_numeric, MOST_FLOW_COLUMNS)
+        n_moving = min(
+            n_features if n_numeric is None else n_numeric, MOST_FLOW_COLUMNS
+        )
         self.time = Time2Vec(n_time, cycles=cycles)
         self.flow = Flow(n_moving) if flow and n_moving else None
-        self.embedding = None if sample is None else PiecewiseLinear(sample)
+        self.embedding = None
+        if embed and sample is not None:
+            self.embedding = PiecewiseLinear(sample)
         n_bins = 0 if self.embedding is None else len(self.embedding.column)
         widths = [n_features + n_bins + n_time, *hidden]
         self.layers = nn.ModuleList(PackedLinear(members, *w) for w in pairwise(widths))

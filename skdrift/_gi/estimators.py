@@ -1,0 +1,206 @@
+"""GIRegressor and GIClassifier."""
+
+from contextlib import nullcontext
+from dataclasses import field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .._network import (
+    NetworkClassifier,
+    NetworkEstimator,
+    NetworkRegressor,
+    Trainer,
+    check_number,
+    check_option,
+    declared,
+    is_auto,
+)
+from .._training import Net, one_thread
+from ..nn import TimeMLP
+from ..nn._hints import hints_of
+from .plan import Stages, damp
+from .seasons import find_seasons, waves
+from .trial import choose
+
+OBJECTIVES = ("gi", "erm", "grad_reg", "time_perturb")
+
+
+@declared
+class GIEstimator(NetworkEstimator):
+    """Chooses a plan on a forward holdout, pre-trains, then fine-tunes with GI.
+
+    Parameters
+    ----------
+    module : torch module class or instance, optional
+        A network with ``forward(x, t)``; by default :class:`~skdrift.nn.TimeMLP`. An
+        instance is copied. A class is given ``n_features`` and ``n_outputs`` if it
+        takes them, and any ``module__*`` parameters.
+    objective : {"gi", "erm", "grad_reg", "time_perturb"}, default="gi"
+        What fine-tuning minimises: the GI loss, or one of its ablations.
+    gi_weight : float or "auto", default="auto"
+        λ, the weight of the GI term, or of Grad-Reg's penalty.
+    max_delta : float, duration or "auto", default="auto"
+        Δ, how far GI looks along time: a fraction of the training span, or a duration
+        such as ``"90D"``.
+    delta_steps : int, default=0
+        Steps of ascent towards the worst δ. With 0, δ is random.
+    delta_lr : float, default=0.05
+        The rate of that ascent.
+    shared_delta : bool, default=False
+        Use one δ for each batch, not one for each row.
+    drift : {"auto", "irregular", "smooth"}, default="auto"
+        The form of the built-in network. "irregular" embeds each column finely and
+        lets time wiggle; "smooth" moves the inputs along a learned flow.
+    extrapolation : float or "auto", default="auto"
+        How far to trust the trend: 0 holds time still after the last training row,
+        and 1 lets it run. It stops half a training span ahead. Seasons always go on.
+    seasons : "auto" or list, default="auto"
+        Periods whose sine and cosine join the features: durations, or numbers in a
+        numeric time column's unit. "auto" takes them from the calendar and the data,
+        for the default network only.
+    early_stopping : bool, default=True
+        Hold short blocks of time out of pre-training, and keep the weights that do
+        best on them.
+    incremental : bool, default=False
+        Pre-train on one period after another, as the paper's IncFinetune-Time does.
+    finetune_epochs : int or "auto", default="auto"
+        Passes over the newest rows with the objective.
+    finetune_window : float or duration, default=0.5
+        How far back those rows go: a fraction of the training span, or a duration.
+
+    Attributes
+    ----------
+    drift_ : str
+    extrapolation_, gi_weight_ : float
+    max_delta_ : float
+        As a fraction of the training span.
+    seasons_ : list
+        The periods, as ``Timedelta`` or in a numeric time column's unit.
+    """
+
+    module: Any = field(default=None, kw_only=False)
+    objective: str = "gi"
+    gi_weight: float | str = "auto"
+    max_delta: Any = "auto"
+    delta_steps: int = 0
+    delta_lr: float = 0.05
+    shared_delta: bool = False
+    drift: str = "auto"
+    extrapolation: float | str = "auto"
+    seasons: Any = "auto"
+    early_stopping: bool = True
+    incremental: bool = False
+    finetune_epochs: int | str = "auto"
+    finetune_window: Any = 0.5
+
+    @property
+    def seasons_(self) -> list:
+        lengths = (self.periods_ * self.time_axis_.span).tolist()
+        if self.time_axis_.is_date:
+            return [pd.Timedelta(seconds=length).round("ms") for length in lengths]
+        return lengths
+
+    @property
+    def _recipe(self) -> Any:
+        return TimeMLP if self.module is None else self.module
+
+    def _reads_images(self) -> bool:
+        return hints_of(self._recipe).images
+
+    def _fit_features(self, x: np.ndarray, t: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if not is_auto(self.seasons):
+            self.periods_ = np.array([self.time_axis_.length(s) for s in self.seasons])
+            if not (self.periods_ > 0).all():
+                raise ValueError(f"seasons must be positive, not {self.seasons!r}.")
+        elif self._recipe is TimeMLP:
+            self.periods_ = find_seasons(self.time_axis_, x, t, y)
+        else:
+            self.periods_ = np.empty(0)
+        return self._with_seasons(x, t)
+
+    def _train(self, trainer: Trainer) -> Net:
+        stages = Stages(self, trainer)
+        with one_thread() if self._recipe is TimeMLP else nullcontext():
+            outcome = choose(self, stages)
+            net = stages.net(outcome.module)
+            stages.pretrain(net, trainer.rows)
+            stages.finetune(net, trainer.rows, outcome.plan)
+        plan = outcome.plan
+        self.drift_, self.extrapolation_ = plan.drift, plan.extrapolation
+        self.gi_weight_, self.max_delta_ = plan.gi_weight, plan.max_delta
+        self.end_ = float(trainer.rows.t[-1])
+        if isinstance(net.module_, TimeMLP):
+            net.module_.double()  # In float32, a row's last digits depend on the batch.
+        return net
+
+    def _module_inputs(self, x: np.ndarray, t: np.ndarray) -> tuple[Tensor, Tensor]:
+        time = damp(torch.from_numpy(t)[:, None], self.end_, self.extrapolation_)
+        return torch.from_numpy(self._with_seasons(x, t)), time.float()
+
+    def _with_seasons(self, x: np.ndarray, t: np.ndarray) -> np.ndarray:
+        if not len(self.periods_):
+            return x
+        return np.concatenate([x, waves(t, self.periods_)], axis=1, dtype=np.float32)
+
+    def _length(self, name: str) -> float:
+        """A parameter that is a fraction of the training span or a duration, as t."""
+        value = getattr(self, name)
+        try:
+            length = value if isinstance(value, Real) else self.time_axis_.length(value)
+        except ValueError as error:
+            raise ValueError(
+                f"{name} must be a fraction of the training span or, with dates, a "
+                f"duration such as '90D', not {value!r}."
+            ) from error
+        check_number(length, name, 0.0)
+        return float(length)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_option(self.objective, "objective", OBJECTIVES)
+        check_option(self.drift, "drift", ["auto", "irregular", "smooth"])
+        check_number(self.gi_weight, "gi_weight", 0.0, auto=True)
+        check_number(self.extrapolation, "extrapolation", 0.0, 1.0, auto=True)
+        check_number(self.delta_steps, "delta_steps", 0)
+        check_number(self.delta_lr, "delta_lr", 0.0)
+        check_number(self.finetune_epochs, "finetune_epochs", 0, auto=True)
+        if not (is_auto(self.seasons) or np.ndim(self.seasons) == 1):
+            raise ValueError(
+                "seasons must be 'auto' or a list, such as ['7D'] or [], not "
+                f"{self.seasons!r}."
+            )
+
+
+@declared
+class GIRegressor(GIEstimator, NetworkRegressor):
+    """Learns how a relation drifts, and predicts numbers ahead of its training data.
+
+    Examples
+    --------
+    >>> from skdrift.datasets import make_drifting_trend
+    >>> X, y = make_drifting_trend(random_state=0)
+    >>> past = X["time"] < 9
+    >>> model = GIRegressor(time_column="time", random_state=0).fit(X[past], y[past])
+    >>> model.drift_, model.score(X[~past], y[~past]) > 0.95
+    ('smooth', True)
+    """
+
+
+@declared
+class GIClassifier(GIEstimator, NetworkClassifier):
+    """Learns how a boundary drifts, and predicts classes ahead of its training data.
+
+    Examples
+    --------
+    >>> from skdrift.datasets import make_rotating_moons
+    >>> X, y = make_rotating_moons(random_state=0)
+    >>> past = X["time"] <= 8
+    >>> model = GIClassifier(time_column="time", random_state=0).fit(X[past], y[past])
+    >>> model.score(X[~past], y[~past]) > 0.95
+    True
+    """

@@ -1,0 +1,17 @@
+"""The scikit-learn contract of an estimator that is a network F(x, t) on a table."""
+
+from .estimator import NetworkEstimator
+from .parameters import check_number, check_option, declared, is_auto
+from .tasks import NetworkClassifier, NetworkRegressor
+from .trainer import Trainer
+
+__all__ = [
+    "NetworkClassifier",
+    "NetworkEstimator",
+    "NetworkRegressor",
+    "Trainer",
+    "check_number",
+    "check_option",
+    "declared",
+    "is_auto",
+]

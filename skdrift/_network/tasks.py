@@ -1,0 +1,84 @@
+"""Where regressors and classifiers differ: target coding, loss and output."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_class_weight
+
+from .._table import check_weights
+from .estimator import NetworkEstimator
+from .parameters import check_option, declared
+from .targets import LOSSES, Labels, Numbers
+
+
+@declared
+class NetworkRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
+    """A network that predicts one or several numbers.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "huber"}, default="squared_error"
+        Huber's loss turns from squared to absolute at one standard deviation of y.
+    """
+
+    loss: str = "squared_error"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's target at its own time."""
+        output = self._outputs(X).numpy()
+        return self.target_.decode(output)
+
+    def _read_target(self, y: Any) -> np.ndarray:
+        return Numbers.read(y)
+
+    def _fit_target(self, y: Any, weight: np.ndarray) -> tuple[Numbers, np.ndarray]:
+        check_option(self.loss, "loss", LOSSES)
+        return Numbers.fit(y[weight > 0], weight[weight > 0], self.loss), weight
+
+
+@declared
+class NetworkClassifier(ClassifierMixin, NetworkEstimator):
+    """A network that predicts one of two or more classes.
+
+    Parameters
+    ----------
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of ``predict_proba``.
+    """
+
+    class_weight: dict | str | None = None
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, for each row at its own time."""
+        output = self._outputs(X)
+        return self.target_.probabilities(output).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        codes = self.predict_proba(X).argmax(1)
+        return self.classes_[codes]
+
+    def _read_target(self, y: Any) -> np.ndarray:
+        return Labels.read(y)
+
+    def _fit_target(self, y: Any, weight: np.ndarray) -> tuple[Labels, np.ndarray]:
+        target = Labels.fit(y)
+        self.classes_ = target.classes
+        if self.class_weight is None:
+            return target, weight
+        codes = np.searchsorted(target.classes, y)
+        if isinstance(self.class_weight, dict):
+            factors = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=y
+            )
+        else:
+            check_option(self.class_weight, "class_weight", ["balanced"])
+            totals = np.bincount(codes, weight)
+            factors = 1 / np.where(totals > 0, totals, 1)
+        return target, check_weights(weight * factors[codes], len(y))
