@@ -130,6 +130,7 @@ def test_a_class_that_appears_late_has_no_probability_before():
     ("options", "message"),
     [
         ({"cv": KFold(2)}, "Use cv=ForwardSplit"),
+        ({"blocks": 0}, "Invalid blocks"),
         ({"delay": 100}, "Lower delay"),
         ({"scoring": ["r2"]}, "one scorer"),
         ({"models": Ridge()}, "must be a dict"),
@@ -158,6 +159,13 @@ def test_mistakes_are_explained(trend, options, message):
 )
 def test_the_task_is_read_from_the_target_and_the_score(y, scoring, expected):
     assert _holds_classes(np.array(y), scoring) == expected
+
+
+def test_without_models_gi_meets_the_trees():
+    X, y = make_rotating_moons(220, random_state=0)
+    cv = ForwardSplit(1, time_column="time", horizon=1)
+    scores = backtest(None, X, y, cv=cv).summary()["mean"]
+    assert len(scores) == 5 and scores["GI"] > scores["TimeBlind"]
 
 
 def test_two_jobs_share_the_cores(trend, monkeypatch):

@@ -18,9 +18,8 @@ class IncrementalFinetune(Wrapper):
     period. Its learning rate follows its own schedule, so later periods count for less
     by getting fewer passes.
 
-    An estimator with a ``time_column`` parameter, such as ``GIClassifier``, is given
-    the raw rows with their time, once a period: it has its own epochs, and lowers its
-    rate itself. With ``objective="erm"`` that is the GI paper's IncFinetune-Time.
+    An estimator with a ``time_column`` parameter is given the raw rows with their time,
+    once a period, and is left to set its own epochs and rate.
 
     Parameters
     ----------

@@ -80,7 +80,7 @@ class Wrapper(MetaEstimatorMixin, Estimator):
         scores = self._call("decision_function", X)
         if scores.ndim == 1 and len(self.classes_) > 2:
             scores = np.c_[-scores, scores]
-        return self._for_all_classes(scores, np.finfo(np.float32).min)
+        return self._for_all_classes(scores, float(np.finfo(np.float32).min))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, R² for a regressor."""

@@ -26,7 +26,7 @@ def backtest(
     y: Any,
     *,
     time_column: str | int | None = None,
-    cv: Any = 5,
+    cv: Any = None,
     scoring: Any = None,
     blocks: int | str | None = None,
     delay: Any = None,
@@ -48,9 +48,9 @@ def backtest(
     time_column : str, int or None, default=None
         Name or position of the time column. ``None`` means that of ``cv``, or else
         the frame's only datetime column or its ``DatetimeIndex``.
-    cv : int, splitter or iterable of (train, test), default=5
-        The folds; a number means that many of :class:`ForwardSplit`. A fold whose
-        training rows are not all earlier than its test rows is refused.
+    cv : int, splitter, iterable of (train, test) or None, default=None
+        The folds: a number means that many of :class:`ForwardSplit`, and ``None`` five.
+        A fold whose training rows are not all earlier than its test rows is refused.
     scoring : str, scorer or None, default=None
         A scikit-learn scorer or its name. ``None`` means ``"accuracy"`` for
         classifiers and ``"neg_root_mean_squared_error"`` for regressors.
@@ -98,8 +98,8 @@ def backtest(
         time_column = getattr(cv, "time_column", None)
     axis = TimeAxis.fit(X, time_column)
     t = axis.read(X)
-    if isinstance(cv, Integral):
-        cv = ForwardSplit(int(cv))
+    if cv is None or isinstance(cv, Integral):
+        cv = ForwardSplit(5 if cv is None else int(cv))
     if isinstance(cv, ForwardSplit) and cv.time_column is None:
         cv = copy.copy(cv)
         cv.time_column = time_column

@@ -1,5 +1,6 @@
 """What a backtest compares, and by which score, when it is not told."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def default_models(y: np.ndarray, scoring: Any, time_column: Any) -> dict[str, A
     }
 
 
-def default_scoring(models: dict[str, Any]) -> str:
+def default_scoring(models: Mapping[str, Any]) -> str:
     """Accuracy or RMSE. R² would rescale each stretch of time by its own variance."""
     kinds = {is_classifier(model) for model in models.values()}
     if len(kinds) > 1:

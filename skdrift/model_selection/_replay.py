@@ -31,7 +31,10 @@ class Fold:
                 "A fold of cv trains on rows that are no earlier than its test rows, "
                 "so its score says nothing of the future. Use cv=ForwardSplit(...)."
             )
-        labels = axis.periods(t[test], 1 if periods is None else periods)
+        try:
+            labels = axis.periods(t[test], 1 if periods is None else periods)
+        except ValueError as error:
+            raise ValueError(f"Invalid blocks: {error}") from None
         blocks = [test[labels == label] for label in np.unique(labels)]
         waiting, lessons = train, []
         for block in blocks:

@@ -98,7 +98,8 @@ class BoundaryDisplay:
         mesh = dict(zip(positions, map(np.ravel, np.meshgrid(*grid)), strict=True))
 
         t = _past_and_future(probe.t) if times is None else probe.read_times(times)
-        answers = np.array([probe.average(now, mesh, _BACKGROUND_ROWS) for now in t])
+        n_rows = _BACKGROUND_ROWS if len(probe.features) > 2 else 1
+        answers = np.array([probe.average(np.full(n_rows, now), mesh) for now in t])
         points = [np.empty((0, 3))] * len(t)
         if y is not None:
             check_consistent_length(xy, y)

@@ -26,8 +26,8 @@ class FeatureEffectDisplay:
     """How a feature's effect on the prediction changes over time.
 
     Each line is the partial dependence for one value of the feature, less the mean of
-    the lines at that time. Level lines mean a steady effect. Make one with
-    :meth:`from_estimator`.
+    the lines at that time, smoothed over 4% of the training span. Level lines mean a
+    steady effect. Make one with :meth:`from_estimator`.
 
     Attributes
     ----------
@@ -100,9 +100,10 @@ class FeatureEffectDisplay:
             response = f"P({classes[output]})"
 
         t = np.linspace(0, probe.t.max() if probe.t.max() > 1 else 1.2, _TIMES)
-        means = np.array(
-            [probe.average(now, {position: values}, _BACKGROUND_ROWS) for now in t]
-        )[..., output]
+        # Each point averages a short window, or a daily cycle would show as noise.
+        window = np.linspace(-0.02, 0.02, _BACKGROUND_ROWS)
+        answers = [probe.average(now + window, {position: values}) for now in t]
+        means = np.array(answers)[..., output]
         effects, axis = means - means.mean(1, keepdims=True), probe.axis
         names = name, axis.name or "time", response
         return cls(axis.instants(t), values, effects, axis.instants(1), *names).plot(ax)

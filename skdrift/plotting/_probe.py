@@ -63,18 +63,19 @@ class Probe:
         """Times in any spelling, on the model's axis."""
         return self.axis.read(self._rows(np.zeros(len(times), int), times, {}))
 
-    def average(self, t: float, grid: Mapping[int, Any], n_rows: int) -> np.ndarray:
-        """The mean response at time ``t``, one row for each point of ``grid``.
+    def average(self, t: np.ndarray, grid: Mapping[int, Any]) -> np.ndarray:
+        """The mean response over the times ``t``, one row for each point of ``grid``.
 
-        The features outside the grid come from ``n_rows`` rows of the table.
+        Each time takes the features outside the grid from another row of the table.
         """
-        n_rows = min(n_rows, len(self.t)) if len(self.features) > len(grid) else 1
-        rows = np.random.default_rng(0).choice(len(self.t), n_rows, replace=False)
+        rows = np.random.default_rng(0).choice(
+            len(self.t), len(t), len(t) > len(self.t)
+        )
         n_points = len(next(iter(grid.values())))
-        times = self.axis.instants(np.full(n_rows * n_points, t))
-        columns = {j: np.tile(values, n_rows) for j, values in grid.items()}
+        times = self.axis.instants(t.repeat(n_points))
+        columns = {j: np.tile(values, len(t)) for j, values in grid.items()}
         response = self._respond(self._rows(rows.repeat(n_points), times, columns))
-        return response.reshape(n_rows, n_points, -1).mean(0)
+        return response.reshape(len(t), n_points, -1).mean(0)
 
     def _respond(self, X: Any) -> np.ndarray:
         if hasattr(self.estimator, "predict_proba"):
