@@ -27,6 +27,8 @@ def find_seasons(
     shortest = 3 * np.median(np.diff(times))
     periods = list(CALENDAR / axis.span) if axis.is_date else []
     periods = [p for p in periods if shortest < p <= 1 / FEWEST_CYCLES]
+    if periods and periods[0] == CALENDAR[0] / axis.span:
+        shortest = 2 * periods[0]  # Anything faster is a part of the daily pattern.
     rows = np.argsort(t, kind="stable")
     if len(rows) > MOST_ROWS:
         rows = np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False)
@@ -111,4 +113,4 @@ def _keeps_phase(series: np.ndarray, t: np.ndarray, frequency: float) -> bool:
     if n < 2:
         return False
     ratio = n * abs(amplitude.mean()) ** 2 / (amplitude.var(ddof=1) + 1e-30)
-    return stats.f.sf(ratio, 2, 2 * n - 2) < 0.05 / frequency
+    return stats.f.sf(ratio, 2, 2 * n - 2) < 0.003 / frequency

@@ -90,6 +90,9 @@ class Net(NeuralNet):
         self.notify("on_train_end", X=rows, y=None)
         self.module_.eval()
 
+    def get_all_learnable_params(self) -> Any:
+        return self.module_.named_parameters()
+
     def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
         groups = self.optimizer_.param_groups
         if not any(isinstance(cb, LRScheduler) for _, cb in self.callbacks_):

@@ -1,15 +1,38 @@
 """The usual answers to drift, to compare a model with. All take raw tables."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from skdrift.baselines._cdot import CDOTClassifier
 from skdrift.baselines._finetune import IncrementalFinetune
 from skdrift.baselines._pooled import TimeAsFeature, TimeBlind
 from skdrift.baselines._recent import LastDomain, RecencyWeighted
 
+if TYPE_CHECKING:
+    from skdrift.baselines._adagraph import AdaGraphClassifier, AdaGraphRegressor
+    from skdrift.baselines._cida import CIDAClassifier, CIDARegressor
+
 __all__ = [
+    "AdaGraphClassifier",
+    "AdaGraphRegressor",
     "CDOTClassifier",
+    "CIDAClassifier",
+    "CIDARegressor",
     "IncrementalFinetune",
     "LastDomain",
     "RecencyWeighted",
     "TimeAsFeature",
     "TimeBlind",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the networks on first use: the wrappers do not need torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "._cida" if name.startswith("CIDA") else "._adagraph"
+    return getattr(import_module(module, __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

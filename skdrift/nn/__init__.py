@@ -1,5 +1,6 @@
 """Layers, networks and losses that know about time. Plain torch, for any loop."""
 
+from ._conv import TimeConvNet
 from ._layers import Time2Vec, TReLU
 from ._losses import gi_loss, grad_reg_loss, time_derivative, time_perturb_loss
 from ._mlp import TimeMLP
@@ -7,6 +8,7 @@ from ._mlp import TimeMLP
 __all__ = [
     "TReLU",
     "Time2Vec",
+    "TimeConvNet",
     "TimeMLP",
     "gi_loss",
     "grad_reg_loss",

@@ -36,6 +36,8 @@ class TimeMLP(nn.Module):
         The width of τ. With 1, τ is linear in time.
     cycles : float, default=1.0
         The highest starting frequency of τ, in cycles over the training span.
+    time_input : bool, default=True
+        Whether the first layer sees τ.
     flow : bool, default=False
         Learn a linear flow that moves the numeric inputs with time. Only the first 64
         move.
@@ -56,7 +58,7 @@ class TimeMLP(nn.Module):
     hints = Hints(
         lr=0.015,
         drifts={
-            "irregular": {"cycles": 3.0},
+            "irregular": {"n_time": 1, "time_bins": 8, "time_input": False, "n_trelu": 0},
             "smooth": {"flow": True, "n_time": 1, "embed": False},
         },
     )
@@ -72,6 +74,8 @@ class TimeMLP(nn.Module):
         tied: bool = True,
         n_time: int = 8,
         cycles: float = 1.0,
+        time_bins: int = 0,
+        time_input: bool = True,
         flow: bool = False,
         embed: bool = True,
         n_numeric: int | None = None,
@@ -91,13 +95,16 @@ class TimeMLP(nn.Module):
         n_moving = min(
             n_features if n_numeric is None else n_numeric, MOST_FLOW_COLUMNS
         )
+        self.time_input = time_input or not n_features
         self.time = Time2Vec(n_time, cycles=cycles)
+        self.time_bins = time_bins
+        n_time += time_bins
         self.flow = Flow(n_moving) if flow and n_moving else None
         self.embedding = None
         if embed and sample is not None:
             self.embedding = PiecewiseLinear(sample)
         n_bins = 0 if self.embedding is None else len(self.embedding.column)
-        widths = [n_features + n_bins + n_time, *hidden]
+        widths = [n_features + n_bins + self.time_input * n_time, *hidden]
         self.layers = nn.ModuleList(PackedLinear(members, *w) for w in pairwise(widths))
         self.activations = nn.ModuleList(
             TReLU(width, n_time, tied, members) if depth <= n_trelu else nn.SiLU()
@@ -115,11 +122,14 @@ class TimeMLP(nn.Module):
         dtype = self.head.weight.dtype
         x, t = x.to(dtype), t.to(dtype).reshape(-1, 1)
         tau = self.time(t)
+        if self.time_bins:
+            start = torch.arange(self.time_bins, device=t.device)
+            tau = torch.cat([tau, (self.time_bins * t - start).clamp(0, 1) - 0.5], 1)
         if self.flow is not None:
             x = self.flow(x, t)
         if self.embedding is not None:
             x = self.embedding(x)
-        h = torch.cat([x, tau], dim=1)
+        h = torch.cat([x, tau], dim=1) if self.time_input else x
         for layer, activation in zip(self.layers, self.activations, strict=True):
             h = layer(h)
             h = activation(h, tau) if isinstance(activation, TReLU) else activation(h)

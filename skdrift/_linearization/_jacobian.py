@@ -1,0 +1,120 @@
+"""A network's Jacobian on any number of rows, computed a chunk at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ._factors import Factors
+from ._network import Inputs, Network
+
+CHUNK_ROWS = 2048
+CHUNK_FLOATS = 2**25  # 256 MB; up to two chunks' worth is kept, more is recomputed
+MAX_SIDE = 20_000  # of a square matrix: 3.2 GB
+
+# From inputs and the network's outputs there, further columns and a scale for J.
+Extension = Callable[[Inputs, np.ndarray], tuple[np.ndarray, float]]
+
+
+def check_size(rows: int, columns: int, cure: str) -> None:
+    """Refuse a matrix that is too large, before it is allocated."""
+    if rows * columns > MAX_SIDE**2:
+        raise ValueError(
+            f"This needs a {rows:,} x {columns:,} matrix, {rows * columns / 1.25e8:,.1f}"
+            f" GB of memory; the limit is {MAX_SIDE**2 / 1.25e8:.1f} GB. {cure}"
+        )
+
+
+class Jacobian:
+    """The matrix J = ∂outputs/∂weights, with row i·k + j for output j of input i.
+
+    With ``extension`` it is [columns, scale · J] instead.
+    """
+
+    def __init__(
+        self, network: Network, inputs: Inputs, extension: Extension | None = None
+    ) -> None:
+        self.network, self.inputs, self.extension = network, inputs, extension
+        self.n_outputs, floats = network.probe(inputs)
+        self.n_inputs = len(inputs[0])
+        self._step = max(1, min(CHUNK_ROWS // self.n_outputs, CHUNK_FLOATS // floats))
+        self._keep = self.n_inputs * floats <= 2 * CHUNK_FLOATS
+        self._kept: dict[int, Factors] = {}
+
+    def __len__(self) -> int:
+        return self.n_inputs * self.n_outputs
+
+    @cached_property
+    def width(self) -> int:
+        """The number of columns."""
+        return next(self.chunks())[1].shape[1]
+
+    def split(self) -> Iterator["Jacobian"]:
+        """The same matrix in parts of one chunk each."""
+        for start in range(0, self.n_inputs, self._step):
+            yield Jacobian(self.network, self._inputs(start), self.extension)
+
+    def subset(self, size: int) -> "Jacobian":
+        """The same matrix on at most ``size`` of the inputs."""
+        rows = sample(self.n_inputs, size)
+        inputs = tuple(values[rows] for values in self.inputs)
+        return Jacobian(self.network, inputs, self.extension)
+
+    def outputs(self) -> np.ndarray:
+        """The network's outputs, (n, k)."""
+        starts = range(0, self.n_inputs, self._step)
+        outputs = np.vstack([self.network(self._inputs(start)) for start in starts])
+        if not np.isfinite(outputs).all():
+            raise ValueError("The model gives NaN or infinity on X. Did it diverge?")
+        return outputs
+
+    def chunks(self, first: int = 0) -> Iterator[tuple[slice, Factors]]:
+        """Consecutive rows of the matrix, from row ``first``, and their factors."""
+        k = self.n_outputs
+        for start in range(first // k, self.n_inputs, self._step):
+            factors = self._kept.get(start) or self._factors(self._inputs(start))
+            if self._keep:
+                self._kept[start] = factors
+            yield slice(start * k, start * k + factors.shape[0]), factors
+
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        """J w."""
+        return np.concatenate([factors.dot(weights) for _, factors in self.chunks()])
+
+    def transpose_dot(self, values: np.ndarray) -> np.ndarray:
+        """Jᵀ v."""
+        parts = (factors.transpose_dot(values[rows]) for rows, factors in self.chunks())
+        return sum(parts, start=np.zeros(1))
+
+    def diagonal(self) -> np.ndarray:
+        """Each input's own block of J Jᵀ, (n, k, k)."""
+        return np.vstack([each.diagonal(self.n_outputs) for _, each in self.chunks()])
+
+    def gram(self, other: "Jacobian | None" = None) -> np.ndarray:
+        """J J'ᵀ, or J Jᵀ."""
+        shape = len(self), len(other or self)
+        check_size(*shape, "Use fewer rows, Nystroem or LinearizedRegressor.")
+        gram = np.empty(shape)
+        for rows, mine in self.chunks():
+            if other is None:
+                mine.gram(mine, out=gram[rows, rows])
+            later = self.chunks(rows.stop) if rows.stop < len(self) else ()
+            for columns, theirs in other.chunks() if other else later:
+                mine.gram(theirs, out=gram[rows, columns])
+                if other is None:
+                    gram[columns, rows] = gram[rows, columns].T
+        return gram
+
+    def _inputs(self, start: int) -> Inputs:
+        return tuple(values[start : start + self._step] for values in self.inputs)
+
+    def _factors(self, inputs: Inputs) -> Factors:
+        factors = self.network.factors(inputs)
+        if self.extension is None:
+            return factors
+        return factors.extend(*self.extension(inputs, self.network(inputs)))
+
+
+def sample(n: int, size: int) -> np.ndarray:
+    """At most ``size`` of n positions, the same each time, and in step with no cycle."""
+    return np.sort(np.random.default_rng(0).permutation(n)[:size])

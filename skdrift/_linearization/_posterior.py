@@ -1,0 +1,129 @@
+"""Gaussian beliefs about the weights of a linear model, on plain feature matrices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, special
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """w ~ N(mean, (L Lᵀ)⁻¹), where ``root`` is the lower triangular L."""
+
+    mean: np.ndarray
+    root: np.ndarray
+
+    @classmethod
+    def isotropic(cls, size: int, variance: float = 1.0) -> "Gaussian":
+        return cls(np.zeros(size), np.eye(size) / np.sqrt(variance))
+
+    @classmethod
+    def natural(cls, precision: np.ndarray, shift: np.ndarray) -> "Gaussian":
+        """From the precision P, which is overwritten, and from P · mean."""
+        root = cholesky(precision)
+        return cls(linalg.cho_solve((root, True), shift, check_finite=False), root)
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.root @ self.root.T
+
+    def spread(self, features: np.ndarray) -> np.ndarray:
+        """S, shaped as the features Φ, such that Φw has the covariance S Sᵀ."""
+        flat = features.reshape(-1, len(self.mean))
+        solved = linalg.solve_triangular(self.root, flat.T, lower=True, check_finite=False)
+        return solved.T.reshape(features.shape)
+
+
+def cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor, in the memory of the symmetric matrix."""
+    return linalg.cholesky(matrix.T, lower=True, overwrite_a=True)
+
+
+def whitener(gram: np.ndarray) -> np.ndarray:
+    """W with Wᵀ K W = I on the range of K: k(x, Z) W are Nyström's features."""
+    tolerance = 1e-12 * gram.diagonal().max()
+    root, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=tolerance)
+    result = np.zeros((len(gram), rank))
+    result[pivots[:rank] - 1] = linalg.solve_triangular(root[:rank, :rank], np.eye(rank))
+    return result
+
+
+def laplace(
+    prior: Gaussian, features: np.ndarray, offsets: np.ndarray, labels: np.ndarray
+) -> tuple[Gaussian, float]:
+    """Condition on class labels, where the logits are offsets + features · w.
+
+    Newton's method finds the mode; the curvature there is the posterior's precision.
+
+    Parameters
+    ----------
+    prior : Gaussian
+        The belief about the d weights before these rows.
+    features : ndarray of shape (n, k, d)
+        With k = 1 for two classes, or one logit a class.
+    offsets : ndarray of shape (n, k)
+        The logits at w = 0.
+    labels : ndarray of shape (n,)
+        Class numbers, from 0.
+
+    Returns
+    -------
+    posterior : Gaussian
+    log_evidence : float
+        The Laplace approximation of log p(labels).
+    """
+    n, k, d = features.shape
+    flat, precision = features.reshape(-1, d), prior.precision
+    targets = np.eye(max(k, 2))[labels][:, -k:]
+
+    def evaluate(w: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = _all_logits(offsets + (flat @ w).reshape(n, k))
+        log_p = special.log_softmax(logits, axis=1)
+        penalty = (w - prior.mean) @ precision @ (w - prior.mean) / 2
+        return penalty - log_p[np.arange(n), labels].sum(), np.exp(log_p[:, -k:])
+
+    w = prior.mean
+    loss, p = evaluate(w)
+    for _ in range(100):
+        descent = flat.T @ (targets - p).ravel() - precision @ (w - prior.mean)
+        newton = Gaussian.natural(precision + _curvature(features, p), descent)
+        step = newton.mean
+        if descent @ step < 1e-10 * (1 + loss):
+            break
+        while evaluate(w + step)[0] > loss - descent @ step / 4 + 1e-12 * (1 + loss):
+            step = step / 2
+        w = w + step
+        loss, p = evaluate(w)
+    occam = np.log(prior.root.diagonal() / newton.root.diagonal()).sum()
+    return Gaussian(w + newton.mean, newton.root), occam - loss
+
+
+def class_probabilities(logits: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The mean softmax of Gaussian logits, (n, k), with covariances (n, k, k).
+
+    pᵢ = 1 / Σⱼ exp(zⱼ - zᵢ), and each difference shrinks by √(1 + π·variance/8):
+    for two classes, this is MacKay's probit approximation.
+    """
+    if logits.shape[1] == 1:
+        logits = _all_logits(logits)
+        covariance = np.pad(covariance, [(0, 0), (1, 0), (1, 0)])
+    own = np.einsum("nii->ni", covariance)
+    variance = np.maximum(own[:, :, None] + own[:, None] - 2 * covariance, 0)
+    gaps = (logits[:, None] - logits[:, :, None]) / np.sqrt(1 + np.pi / 8 * variance)
+    return special.softmax(-special.logsumexp(gaps, axis=2), axis=1)
+
+
+def _all_logits(logits: np.ndarray) -> np.ndarray:
+    """A single logit is the second class's, against a zero for the first."""
+    return np.pad(logits, [(0, 0), (1, 0)]) if logits.shape[1] == 1 else logits
+
+
+def _curvature(features: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """Σ Φᵀ(diag p - p pᵀ)Φ over the rows, as a product that stays positive."""
+    if p.shape[1] == 1:
+        scaled = features[:, 0] * np.sqrt(p * (1 - p))
+    else:
+        centred = features - p[:, None] @ features
+        centred *= np.sqrt(p)[..., None]
+        scaled = centred.reshape(-1, features.shape[2])
+    return scaled.T @ scaled

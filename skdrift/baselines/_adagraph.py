@@ -1,0 +1,125 @@
+"""Batch norms linked through a graph of periods (Mancini et al., 2019)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skdrift._network import NetworkClassifier, NetworkRegressor, Trainer, declared
+from skdrift._training import Batches, Net
+from skdrift.baselines._cida import BaselineNetwork
+from skdrift.nn._graph import AdaGraphNet
+
+FEWEST_ROWS, MOST_PERIODS = 16, 1000
+LINK_SHARE, LINK_RATE = 0.2, 0.3  # Of the first stage's epochs and rate.
+
+
+@dataclass(kw_only=True)
+class PeriodBatches(Batches):
+    """Batches of one period each, in random order."""
+
+    starts: Tensor
+
+    def __post_init__(self) -> None:
+        period = torch.bucketize(self.rows.t, self.starts, right=True)
+        self.parts = [
+            Batches(self.rows.where(period == k), self.batch_size, self.generator)
+            for k in period.unique()
+        ]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def __iter__(self) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
+        queue = [part for part in self.parts for part in [iter(part)] * len(part)]
+        order = torch.randperm(len(queue), generator=self.generator)
+        return (next(queue[k]) for k in order.tolist())
+
+
+@declared
+class AdaGraph(BaselineNetwork):
+    """Trains with each period's own batch norm, then with its neighbours' average.
+
+    Parameters
+    ----------
+    periods : "auto", int, float or duration, default="auto"
+        How to group time: a count, or a length such as ``"1MS"``. "auto" takes each
+        distinct time if there are at most 32, and otherwise 10 groups of equal size.
+        A period of under 16 rows joins a neighbour, and at most 1000 may remain.
+
+    Attributes
+    ----------
+    n_periods_ : int
+    """
+
+    periods: Any = "auto"
+
+    def _train(self, trainer: Trainer) -> Net:
+        rows, epochs = trainer.rows, self._epochs(trainer)
+        times = rows.t.tensor_split(self._cuts(rows.t))
+        self.n_periods_ = len(times)
+        starts = torch.stack([t[0] for t in times])
+        centres = torch.stack([t.double().mean().float() for t in times])
+        net = self._net(trainer, AdaGraphNet, centres=centres, starts=starts)
+        batches: Any = partial(PeriodBatches, starts=starts)
+        train, valid = self._split(rows)
+        net.run("train", train, epochs, valid=valid, batches=batches)
+        net.module_.link()
+        epochs = max(1, round(LINK_SHARE * epochs))
+        net.run("link", rows, epochs, rate=LINK_RATE, batches=batches)
+        net.module_.double()  # In float32, a row's last digits depend on the batch.
+        return net
+
+    def _cuts(self, t: Tensor) -> list[int]:
+        """The first row of each period after the first. Too few rows give no variance."""
+        periods = self.time_axis_.periods(t.double().numpy(), self.periods)
+        cuts = [0]
+        for row in np.flatnonzero(np.diff(periods)) + 1:
+            if min(row - cuts[-1], len(t) - row) >= FEWEST_ROWS:
+                cuts.append(int(row))
+        if len(cuts) > MOST_PERIODS:
+            raise ValueError(
+                f"periods={self.periods!r} makes {len(cuts):,} periods, past the limit "
+                f"of {MOST_PERIODS:,}. Use longer ones, or give a count."
+            )
+        return cuts[1:]
+
+
+@declared
+class AdaGraphRegressor(AdaGraph, NetworkRegressor):
+    """Predicts numbers with shared weights, and a batch norm for each period.
+
+    A row is given the periods' norms averaged by nearness in time, so the future looks
+    like the last period, learnt with help from the rest.
+
+    Examples
+    --------
+    >>> from skdrift.datasets import make_drifting_trend
+    >>> X, y = make_drifting_trend(1000, random_state=0)
+    >>> past = X["time"] < 10
+    >>> model = AdaGraphRegressor(time_column="time", max_epochs=15, random_state=0)
+    >>> model.fit(X[past], y[past]).score(X[~past], y[~past]) > 0.7
+    True
+    """
+
+
+@declared
+class AdaGraphClassifier(AdaGraph, NetworkClassifier):
+    """Predicts classes with shared weights, and a batch norm for each period.
+
+    A row is given the periods' norms averaged by nearness in time, so the future looks
+    like the last period, learnt with help from the rest.
+
+    Examples
+    --------
+    >>> from skdrift.datasets import make_rotating_moons
+    >>> X, y = make_rotating_moons(1000, n_periods=5, random_state=0)
+    >>> past = X["time"] < 4
+    >>> model = AdaGraphClassifier(time_column="time", max_epochs=15, random_state=0)
+    >>> model.fit(X[past], y[past]).score(X[~past], y[~past]) > 0.8
+    True
+    """
