@@ -1,9 +1,9 @@
 """Jacobians of a network, and Gaussian posteriors over changes to its weights."""
 
-from ._jacobian import Jacobian, check_size, sample
-from ._network import Inputs, Network, snapshot
-from ._posterior import Gaussian, class_probabilities, laplace, whitener
-from ._solvers import SOLVERS, choose_solver
+from .jacobian import Jacobian, check_size, sample
+from .network import Inputs, Network, snapshot
+from .posterior import Gaussian, class_probabilities, laplace, whitener
+from .solvers import SOLVERS, choose_solver
 
 __all__ = [
     "SOLVERS",

@@ -12,7 +12,7 @@ from sklearn.utils import check_scalar
 
 from .._base import Versioned
 from .._linearization import Inputs, Jacobian, Network
-from ._source import Source
+from .source import Source
 
 MAX_CACHED_ROWS = 4096  # 128 MB
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._factors import Block, Factors
-from ._trace import Trace, gradients
+from .factors import Block, Factors
+from .trace import Trace, gradients
 
 Inputs = tuple[np.ndarray, ...]  # a module's arguments, each with one entry a row
 

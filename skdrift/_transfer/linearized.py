@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import Estimator
 from .._linearization import Inputs
-from ._source import Source
+from .source import Source
 
 
 class LinearizedEstimator(Estimator):

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ._factors import Factors
-from ._network import Inputs, Network
+from .factors import Factors
+from .network import Inputs, Network
 
 CHUNK_ROWS = 2048
 CHUNK_FLOATS = 2**25  # 256 MB; up to two chunks' worth is kept, more is recomputed

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ._factors import Block
+from .factors import Block
 
 
 class Trace(TorchFunctionMode):
