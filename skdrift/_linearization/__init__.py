@@ -1,5 +1,6 @@
 """Jacobians of a network, and Gaussian posteriors over changes to its weights."""
 
+from .factors import Factors
 from .jacobian import Jacobian, check_size, sample
 from .network import Inputs, Network, snapshot
 from .posterior import Gaussian, class_probabilities, laplace, whitener
@@ -7,6 +8,7 @@ from .solvers import SOLVERS, choose_solver
 
 __all__ = [
     "SOLVERS",
+    "Factors",
     "Gaussian",
     "Inputs",
     "Jacobian",

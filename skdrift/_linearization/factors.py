@@ -48,7 +48,7 @@ class Factors:
     def extend(self, columns: np.ndarray, scale: float) -> "Factors":
         """[columns, scale · J]."""
         scaled = [Block(scale * left, right) for left, right in self.blocks]
-        return Factors([Block.of(columns), *scaled] if columns.size else scaled)
+        return Factors([Block.of(columns), *scaled])
 
     def dense(self) -> np.ndarray:
         """J itself."""
@@ -90,7 +90,9 @@ class Factors:
         if thin:
             mine, theirs = (Factors(side) for side in zip(*thin, strict=True))
             columns = mine.dense()
-            np.matmul(columns, (columns if other is self else theirs.dense()).T, out=out)
+            np.matmul(
+                columns, (columns if other is self else theirs.dense()).T, out=out
+            )
         else:
             out[:] = 0
         for start in range(0, len(out), TILE):

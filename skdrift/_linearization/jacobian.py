@@ -1,40 +1,44 @@
 """A network's Jacobian on any number of rows, computed a chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from .factors import Factors
-from .network import Inputs, Network
+from .network import Inputs
 
 CHUNK_ROWS = 2048
 CHUNK_FLOATS = 2**25  # 256 MB; up to two chunks' worth is kept, more is recomputed
 MAX_SIDE = 20_000  # of a square matrix: 3.2 GB
 
-# From inputs and the network's outputs there, further columns and a scale for J.
-Extension = Callable[[Inputs, np.ndarray], tuple[np.ndarray, float]]
+
+class Differentiable(Protocol):
+    """A :class:`Network`, or a model that adds weights of its own to one."""
+
+    def __call__(self, inputs: Inputs) -> np.ndarray: ...
+
+    def factors(self, inputs: Inputs) -> Factors: ...
+
+    def probe(self, inputs: Inputs) -> tuple[int, int]: ...
 
 
 def check_size(rows: int, columns: int, cure: str) -> None:
     """Refuse a matrix that is too large, before it is allocated."""
     if rows * columns > MAX_SIDE**2:
+        needed, limit = 8e-9 * rows * columns, 8e-9 * MAX_SIDE**2
         raise ValueError(
-            f"This needs a {rows:,} x {columns:,} matrix, {rows * columns / 1.25e8:,.1f}"
-            f" GB of memory; the limit is {MAX_SIDE**2 / 1.25e8:.1f} GB. {cure}"
+            f"This needs a {rows:,} x {columns:,} matrix, {needed:,.1f} GB of memory; "
+            f"the limit is {limit:.1f} GB. {cure}"
         )
 
 
 class Jacobian:
-    """The matrix J = ∂outputs/∂weights, with row i·k + j for output j of input i.
+    """The matrix J = ∂outputs/∂weights, with row i·k + j for output j of input i."""
 
-    With ``extension`` it is [columns, scale · J] instead.
-    """
-
-    def __init__(
-        self, network: Network, inputs: Inputs, extension: Extension | None = None
-    ) -> None:
-        self.network, self.inputs, self.extension = network, inputs, extension
+    def __init__(self, network: Differentiable, inputs: Inputs) -> None:
+        self.network, self.inputs = network, inputs
         self.n_outputs, floats = network.probe(inputs)
         self.n_inputs = len(inputs[0])
         self._step = max(1, min(CHUNK_ROWS // self.n_outputs, CHUNK_FLOATS // floats))
@@ -52,13 +56,14 @@ class Jacobian:
     def split(self) -> Iterator["Jacobian"]:
         """The same matrix in parts of one chunk each."""
         for start in range(0, self.n_inputs, self._step):
-            yield Jacobian(self.network, self._inputs(start), self.extension)
+            yield Jacobian(self.network, self._inputs(start))
 
     def subset(self, size: int) -> "Jacobian":
         """The same matrix on at most ``size`` of the inputs."""
+        if self.n_inputs <= size:
+            return self
         rows = sample(self.n_inputs, size)
-        inputs = tuple(values[rows] for values in self.inputs)
-        return Jacobian(self.network, inputs, self.extension)
+        return Jacobian(self.network, tuple(values[rows] for values in self.inputs))
 
     def outputs(self) -> np.ndarray:
         """The network's outputs, (n, k)."""
@@ -72,7 +77,7 @@ class Jacobian:
         """Consecutive rows of the matrix, from row ``first``, and their factors."""
         k = self.n_outputs
         for start in range(first // k, self.n_inputs, self._step):
-            factors = self._kept.get(start) or self._factors(self._inputs(start))
+            factors = self._kept.get(start) or self.network.factors(self._inputs(start))
             if self._keep:
                 self._kept[start] = factors
             yield slice(start * k, start * k + factors.shape[0]), factors
@@ -108,13 +113,7 @@ class Jacobian:
     def _inputs(self, start: int) -> Inputs:
         return tuple(values[start : start + self._step] for values in self.inputs)
 
-    def _factors(self, inputs: Inputs) -> Factors:
-        factors = self.network.factors(inputs)
-        if self.extension is None:
-            return factors
-        return factors.extend(*self.extension(inputs, self.network(inputs)))
-
 
 def sample(n: int, size: int) -> np.ndarray:
-    """At most ``size`` of n positions, the same each time, and in step with no cycle."""
+    """At most ``size`` of n positions, spread at random but the same each time."""
     return np.sort(np.random.default_rng(0).permutation(n)[:size])

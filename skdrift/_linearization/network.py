@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from .trace import Trace, gradients
 
 Inputs = tuple[np.ndarray, ...]  # a module's arguments, each with one entry a row
 
-_LOCK = threading.RLock()  # functional_call swaps the weights of a module that is shared
+_LOCK = threading.RLock()  # functional_call swaps a shared module's weights
 
 
 @contextlib.contextmanager
@@ -63,7 +64,9 @@ class Network:
         output: int | None = None,
     ) -> None:
         self.module, self.output = module, output
-        self.names = _select([name for name, _ in module.named_parameters()], parameters)
+        self.names = _select(
+            [name for name, _ in module.named_parameters()], parameters
+        )
         self.link: str | None = None  # a torch function applied to the outputs
 
     @property
@@ -113,14 +116,18 @@ class Network:
         return k, k * (trace.floats // 3 + dense)
 
     def undo_squashing(self, inputs: Inputs) -> None:
-        """If the module ends in a softmax or a sigmoid, return logits from now on."""
+        """If the module returns probabilities, return logits from now on."""
         with _differentiating():
             few = _tensors(tuple(values[[0, -1]] for values in inputs))
-            step: Any = self._forward(few, Trace()).grad_fn
-        while step and any(s in step.name() for s in ("View", "queeze", "Select", "Copy")):
+            outputs = self._forward(few, Trace())
+        step: Any = outputs.grad_fn
+        while step and re.search("View|queeze|Select|Copy", step.name()):
             step = step.next_functions[0][0]
-        links = {"SoftmaxBackward0": "log", "SigmoidBackward0": "logit"}
-        self.link = links.get(step and step.name())
+        values = outputs.detach().numpy()
+        if step and step.name().startswith("Sigmoid"):
+            self.link = "logit"
+        elif values.shape[1] > 1 and values.min() >= 0:
+            self.link = "log" if np.allclose(values.sum(axis=1), 1) else None
 
     def _forward(
         self, inputs: Sequence[Tensor], trace: Trace, weights: dict | None = None
@@ -153,7 +160,10 @@ class Network:
                 return torch.vmap(lambda *row: jacobian(fixed, *row))(*tensors)
         except RuntimeError:  # vmap lacks recurrent layers and branches on the data
             rows = [
-                [gradients(value, list(weights.values())) for value in one_row(None, *row)]
+                [
+                    gradients(value, list(weights.values()))
+                    for value in one_row(None, *row)
+                ]
                 for row in zip(*tensors, strict=True)
             ]
             return {

@@ -30,7 +30,9 @@ class Gaussian:
     def spread(self, features: np.ndarray) -> np.ndarray:
         """S, shaped as the features Φ, such that Φw has the covariance S Sᵀ."""
         flat = features.reshape(-1, len(self.mean))
-        solved = linalg.solve_triangular(self.root, flat.T, lower=True, check_finite=False)
+        solved = linalg.solve_triangular(
+            self.root, flat.T, lower=True, check_finite=False
+        )
         return solved.T.reshape(features.shape)
 
 
@@ -44,7 +46,9 @@ def whitener(gram: np.ndarray) -> np.ndarray:
     tolerance = 1e-12 * gram.diagonal().max()
     root, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=tolerance)
     result = np.zeros((len(gram), rank))
-    result[pivots[:rank] - 1] = linalg.solve_triangular(root[:rank, :rank], np.eye(rank))
+    result[pivots[:rank] - 1] = linalg.solve_triangular(
+        root[:rank, :rank], np.eye(rank)
+    )
     return result
 
 

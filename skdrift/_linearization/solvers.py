@@ -33,7 +33,7 @@ class FunctionSpace:
         gram[np.diag_indices_from(gram)] += noise
         self.dual = Gaussian.natural(gram, y)
         self.mean = jacobian.transpose_dot(self.dual.mean)
-        self.seen = jacobian.network, jacobian.inputs, jacobian.extension
+        self.seen = jacobian.network, jacobian.inputs
 
     def covariance(self, new: Jacobian, full: bool) -> np.ndarray:
         """J*J*ᵀ - J*Jᵀ(J Jᵀ + σ²I)⁻¹J J*ᵀ."""

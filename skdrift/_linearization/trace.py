@@ -48,7 +48,9 @@ class Trace(TorchFunctionMode):
                 self.layers[id(parameter)] = factor, z
         return z.clone()  # an in-place activation must not overwrite z
 
-    def blocks(self, outputs: Tensor, parameters: dict[str, Tensor]) -> dict[str, Block]:
+    def blocks(
+        self, outputs: Tensor, parameters: dict[str, Tensor]
+    ) -> dict[str, Block]:
         """The Jacobian's blocks for those parameters where it is an outer product.
 
         That fails for a layer used twice, tied, or fed a sequence or reordered rows.

@@ -67,8 +67,9 @@ class JacobianKernel(Versioned, Kernel):
 
     @model.setter
     def model(self, model: Any) -> None:
-        self._source = model if isinstance(model, Source) else Source(model)
-        self._cache: dict[str, np.ndarray] = {}
+        if model is not vars(self).get("_source", self):  # setting theta sets it again
+            self._source = model if isinstance(model, Source) else Source(model)
+            self._cache: dict[str, np.ndarray] = {}
 
     @property
     def hyperparameter_scale(self) -> Hyperparameter:

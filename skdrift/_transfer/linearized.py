@@ -2,33 +2,55 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import Estimator
 from .._linearization import Inputs
+from .._table import check_table
 from .source import Source
 
 
 class LinearizedEstimator(Estimator):
-    """An estimator whose parameter ``model`` is trained, and stays so."""
+    """An estimator whose parameter ``model`` is trained, and stays as it is."""
 
     model: Any
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters. Those of ``model`` are not among them."""
+        return super().get_params(deep=False)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters. Those of ``model`` are not among them."""
+        if nested := [name for name in params if name.startswith("model__")]:
+            raise ValueError(
+                f"Cannot set {nested[0]}: `model` is already trained. Train another "
+                "model with that setting, and pass it as `model`."
+            )
+        return super().set_params(**params)
+
     def __sklearn_clone__(self) -> Self:
-        settings = self.get_params(deep=False)
+        settings = self.get_params()
         model = settings.pop("model")
         return type(self)(model=model, **clone(settings, safe=False))
 
-    def _start(self, X: Any, y: Any) -> Inputs:
+    def _start(self, X: Any, y: np.ndarray) -> Inputs:
         """Take the snapshot, and note the columns of X."""
         self.source_ = Source(self.model)
-        inputs = self.source_.inputs(X)
-        validate_data(self, X, y, skip_check_array=True)
+        inputs = self._read(X, reset=True)
+        if len(y) != len(inputs[0]):
+            raise ValueError(
+                f"X has {len(inputs[0])} rows but y has {len(y)}: inconsistent numbers "
+                "of samples. Give one target for each row."
+            )
         return inputs
 
-    def _read(self, X: Any) -> Inputs:
+    def _read(self, X: Any, reset: bool = False) -> Inputs:
+        """The module's arguments for the rows of X."""
         check_is_fitted(self)
-        if self.source_.estimator is None:  # a GI estimator checks its own tables
-            X = validate_data(self, X, reset=False, allow_nd=True)
-        return self.source_.inputs(X)
+        if self.source_.estimator is None:
+            return self.source_.inputs(
+                validate_data(self, X, reset=reset, allow_nd=True)
+            )
+        return self.source_.inputs(check_table(self, X, reset=reset))

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 from torch import nn
 
-from .._linearization import Inputs, snapshot
+from .._linearization import Inputs, Jacobian, snapshot
 
 
 class Source:
@@ -51,9 +51,7 @@ class Source:
             module = model.module_
         self.module = snapshot(module)
         self.classes = copy.copy(getattr(model, "classes_", None))
-        self.estimator = None
-        if reads_tables:
-            self.estimator = copy.deepcopy(model, {id(module): self.module})
+        self.estimator: Any = copy.deepcopy(model) if reads_tables else None
 
     def __repr__(self) -> str:
         size = sum(weight.numel() for weight in self.module.parameters())
@@ -72,16 +70,22 @@ class Source:
     def inputs(self, X: Any) -> Inputs:
         """The module's arguments for the rows of X, in memory of their own."""
         if self.estimator is None:
-            return (check_array(X, dtype=float, allow_nd=True, copy=True, input_name="X"),)
-        names = getattr(self.estimator, "feature_names_in_", None)
-        if names is not None and isinstance(X, np.ndarray) and X.shape[1:] == names.shape:
-            # scikit-learn's kernel methods strip a frame of its names and types.
-            X = pd.DataFrame(X, columns=names).infer_objects()
-        return tuple(np.array(v.numpy(), dtype=float) for v in self.estimator._inputs(X))
+            x = check_array(X, dtype=float, allow_nd=True, copy=True, input_name="X")
+            return (x,)
+        tensors = self.estimator._inputs(self._table(X))
+        return tuple(np.array(values.numpy(), dtype=float) for values in tensors)
 
-    def units(self, output: int) -> tuple[float, float]:
-        """The centre and scale that turn an output into the model's prediction."""
-        if self.estimator is None or self.classes is not None:
-            return 0.0, 1.0
-        target = self.estimator.target_
-        return float(target.centre[output]), float(target.scale[output])
+    def outputs(self, X: Any, jacobian: Jacobian) -> np.ndarray:
+        """The model's own predictions or logits, (n, k), given its Jacobian on X."""
+        if self.estimator is None:
+            return jacobian.outputs()
+        if self.classes is None:
+            return self.estimator.predict(self._table(X)).reshape(jacobian.n_inputs, -1)
+        return self.estimator._outputs(self._table(X)).numpy()
+
+    def _table(self, X: Any) -> Any:
+        """scikit-learn's kernel methods strip a frame of its names and types."""
+        names = getattr(self.estimator, "feature_names_in_", None)
+        if names is None or not isinstance(X, np.ndarray) or X.shape[1:] != names.shape:
+            return X
+        return pd.DataFrame(X, columns=names).infer_objects()

@@ -1,0 +1,201 @@
+"""LinearizedClassifier."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize
+from sklearn.base import ClassifierMixin
+
+from .._base import atomic
+from .._linearization import (
+    Gaussian,
+    Jacobian,
+    Network,
+    check_size,
+    class_probabilities,
+    laplace,
+    sample,
+    whitener,
+)
+from .._network import check_number, is_auto
+from .._network.targets import Labels
+from .linearized import LinearizedEstimator
+
+ANCHOR_LOGITS = 2_000  # the most logits whose gradients span the change of weights
+EVIDENCE_LOGITS = 500  # the most logits that choose the variance
+GAIN_STD, LEVEL_STD = 0.3, 0.5
+VARIANCE, LOG_WIDTH = 4.0, 2.0  # the log-normal prior on `variance`
+
+
+class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
+    """Adapts a trained classifier to a few new rows, which may lack some classes.
+
+    The logits become a·f(x) + b + j(x)ᵀw, where f is the network and j = ∂f/∂weights.
+    ``fit`` finds the most probable a, b and w, and the probabilities average over
+    Laplace's approximation round them.
+
+    Parameters
+    ----------
+    model : torch.nn.Module, fitted skorch net or fitted GI estimator
+        The trained network. It returns a logit or a probability for each class, or a
+        single one for two classes. ``fit`` copies it, and ``clone`` keeps it trained.
+    variance : float or "auto", default="auto"
+        The prior variance of j(x)ᵀw on a typical row: how far a logit may move.
+        "auto" chooses it by marginal likelihood.
+    parameters : str or list of str, optional
+        The parameters or submodules that may change, named as in
+        ``named_parameters()``. By default, all.
+    classes : array-like, optional
+        The labels, in the order of the model's outputs. By default the model's
+        ``classes_``, or else 0, 1, ..., or else the sorted labels of y.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted, in the order of the columns of ``predict_proba``.
+    variance_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X has column names.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> net = nn.Linear(1, 1, bias=False)
+    >>> _ = nn.init.ones_(net.weight)
+    >>> X, y = [[-2], [-1], [1], [2]], ["cold", "cold", "warm", "warm"]
+    >>> LinearizedClassifier(net).fit(X, y).predict([[3]]).tolist()
+    ['warm']
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        variance: float | str = "auto",
+        parameters: str | Sequence[str] | None = None,
+        classes: Any = None,
+    ) -> None:
+        self.model = model
+        self.variance = variance
+        self.parameters = parameters
+        self.classes = classes
+
+    @atomic
+    def fit(self, X: Any, y: Any) -> Self:
+        """Adapt to new rows.
+
+        Parameters
+        ----------
+        X : array or frame
+            Rows such as the model takes.
+        y : array-like of shape (n,)
+        """
+        check_number(self.variance, "variance", 1e-12, auto=True)
+        y = Labels.read(y)
+        inputs = self._start(X, y)
+        self.network_ = Network(self.source_.module, self.parameters)
+        k, _ = self.network_.probe(inputs)
+        if self.source_.estimator is None:
+            self.network_.undo_squashing(inputs)
+        labels = self._fit_classes(y, max(k, 2))
+
+        # The mode of w lies in the span of the rows' gradients: work in a basis of it.
+        jacobian = Jacobian(self.network_, inputs)
+        anchors = jacobian.subset(max(1, ANCHOR_LOGITS // k))
+        check_size(4 * len(jacobian), len(anchors), "Adapt to fewer rows.")
+        gram = anchors.gram()
+        self.anchors_, self.size_ = anchors.inputs, gram.diagonal().mean() or 1.0
+        self.whitener_ = whitener(gram) / np.sqrt(self.size_)
+        logits = self.source_.outputs(X, jacobian)
+        basis = self._basis(jacobian, anchors)
+        if is_auto(self.variance):
+            few = sample(len(y), max(1, EVIDENCE_LOGITS // k))
+            self.variance_ = _choose_variance(logits[few], basis[few], labels[few])
+        else:
+            self.variance_ = float(self.variance)
+        self.posterior_, _ = _condition(logits, basis, labels, self.variance_)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, for each row."""
+        inputs = self._read(X)
+        jacobian = Jacobian(self.network_, inputs)
+        anchors = Jacobian(self.network_, self.anchors_)
+        outputs, parts, start = self.source_.outputs(X, jacobian), [], 0
+        for part in jacobian.split():
+            logits = outputs[start : (start := start + part.n_inputs)]
+            basis = self._basis(part, anchors)
+            features = _features(logits, basis, self.variance_)
+            spread = self.posterior_.spread(features)
+            unseen = part.diagonal() / self.size_ - basis @ basis.mT  # keeps its prior
+            covariance = spread @ spread.mT + self.variance_ * unseen
+            mean = logits + features @ self.posterior_.mean
+            parts.append(class_probabilities(mean, covariance))
+        return np.vstack(parts)[:, self.order_]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def _basis(self, jacobian: Jacobian, anchors: Jacobian) -> np.ndarray:
+        """Gradients in an orthonormal basis of the anchors' gradients, (n, k, d)."""
+        basis = jacobian.gram(anchors) @ self.whitener_
+        return basis.reshape(jacobian.n_inputs, jacobian.n_outputs, basis.shape[1])
+
+    def _fit_classes(self, y: np.ndarray, count: int) -> np.ndarray:
+        """Name the model's ``count`` classes, and return each row's class number."""
+        named = self.source_.classes if self.classes is None else self.classes
+        if self.classes is None and (named is None or len(named) != count):
+            numbered = y.dtype.kind in "biuf" and np.isin(y, range(count)).all()
+            named = np.arange(count).astype(y.dtype) if numbered else np.unique(y)
+        named = np.asarray(named)
+        self.classes_, self.order_ = np.unique(named, return_index=True)
+        if not len(named) == len(self.classes_) == count:
+            raise ValueError(
+                f"The model has {count} classes, but the labels are {named}. Name each "
+                "class once with `classes`, in the order of the model's outputs."
+            )
+        if not (matches := y[:, None] == named).any(axis=1).all():
+            raise ValueError(
+                f"y holds {y[~matches.any(axis=1)].tolist()[0]!r}, which is not among "
+                f"the classes {named}. Drop those rows, or set `classes`."
+            )
+        return matches.argmax(axis=1)
+
+
+def _features(logits: np.ndarray, basis: np.ndarray, variance: float) -> np.ndarray:
+    """What a - 1, b and w multiply, scaled so that their prior is standard normal."""
+    n, k = logits.shape
+    if k > 1:  # a level shared by all classes means nothing
+        logits = logits - logits.mean(axis=1, keepdims=True)
+    gain, level = (
+        GAIN_STD * logits[..., None],
+        np.tile(LEVEL_STD * np.eye(k), (n, 1, 1)),
+    )
+    return np.concatenate([gain, level, np.sqrt(variance) * basis], axis=2)
+
+
+def _condition(
+    logits: np.ndarray, basis: np.ndarray, labels: np.ndarray, variance: float
+) -> tuple[Gaussian, float]:
+    features = _features(logits, basis, variance)
+    return laplace(Gaussian.isotropic(features.shape[2]), features, logits, labels)
+
+
+def _choose_variance(
+    logits: np.ndarray, basis: np.ndarray, labels: np.ndarray
+) -> float:
+    """The most probable variance, by Laplace's approximation of the evidence."""
+    n, k, d = basis.shape
+    if d > n * k:  # the same kernel, from fewer columns
+        basis = np.linalg.qr(basis.reshape(-1, d).T, mode="r").T.reshape(n, k, -1)
+
+    def loss(z: float) -> float:
+        variance = VARIANCE * np.exp(LOG_WIDTH * z)
+        return z**2 / 2 - _condition(logits, basis, labels, variance)[1]
+
+    best = optimize.minimize_scalar(loss, bounds=(-4, 4), options={"xatol": 0.1})
+    return float(VARIANCE * np.exp(LOG_WIDTH * best.x))
