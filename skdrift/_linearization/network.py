@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .factors import Block, Factors
-from .trace import Trace, gradients
+from .trace import Trace, gradients, mixed_gradients
 
 Inputs = tuple[np.ndarray, ...]  # a module's arguments, each with one entry a row
 
@@ -84,9 +84,10 @@ class Network:
         weights = self.weights
         with _differentiating():
             trace = Trace(weights.values())
-            blocks = trace.blocks(self._forward(_tensors(inputs), trace), weights)
+            outputs = self._forward(_tensors(inputs), trace)
+            blocks = trace.blocks(outputs, weights)
             if rest := {name: weights[name] for name in weights if name not in blocks}:
-                for name, rows in self._by_row(inputs, rest).items():
+                for name, rows in self._by_row(inputs, outputs, rest).items():
                     blocks[name] = Block.of(rows.flatten(0, 1).numpy())
         return Factors([blocks[name] for name in weights])
 
@@ -145,31 +146,37 @@ class Network:
             outputs = getattr(torch, self.link)(outputs.clamp(1e-300, 1 - 1e-16))
         return outputs if self.output is None else outputs[:, [self.output]]
 
-    def _by_row(self, inputs: Inputs, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _by_row(
+        self, inputs: Inputs, outputs: Tensor, weights: dict[str, Tensor]
+    ) -> dict[str, Tensor]:
         """The general path: every row's gradients, (n, k, ...) for each parameter."""
 
         def one_row(swapped: dict | None, *row: Tensor) -> Tensor:
             return self._forward([values[None] for values in row], Trace(), swapped)[0]
 
-        tensors = _tensors(inputs)
+        tensors, wanted = _tensors(inputs), list(weights.values())
         fixed = {name: weight.detach() for name, weight in weights.items()}
-        try:
-            with torch.no_grad(), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "There is a performance drop")
+        mix, truths = mixed_gradients(outputs, wanted)
+        # vmap lacks recurrent layers and branches on the data, and gets PReLU wrong.
+        with contextlib.suppress(RuntimeError), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            with torch.no_grad():
                 jacobian = torch.func.jacrev(one_row)
-                return torch.vmap(lambda *row: jacobian(fixed, *row))(*tensors)
-        except RuntimeError:  # vmap lacks recurrent layers and branches on the data
-            rows = [
-                [
-                    gradients(value, list(weights.values()))
-                    for value in one_row(None, *row)
-                ]
-                for row in zip(*tensors, strict=True)
-            ]
-            return {
-                name: torch.stack([torch.stack([g[i] for g in row]) for row in rows])
-                for i, name in enumerate(weights)
-            }
+                found = torch.vmap(lambda *row: jacobian(fixed, *row))(*tensors)
+            claims = [torch.tensordot(mix, found[name], 2) for name in weights]
+            claim, truth = (_joined(each) for each in (claims, truths))
+            if claim.dist(truth) <= 1e-7 * truth.norm():
+                return found
+        found = {name: mix.new_empty(mix.shape + w.shape) for name, w in fixed.items()}
+        for i, row in enumerate(zip(*tensors, strict=True)):
+            for j, value in enumerate(one_row(None, *row)):
+                for name, each in zip(weights, gradients(value, wanted), strict=True):
+                    found[name][i, j] = each
+        return found
+
+
+def _joined(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])
 
 
 def _tensors(inputs: Inputs) -> list[Tensor]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, special, stats
 
 
 @dataclass(frozen=True)
@@ -105,16 +105,23 @@ def laplace(
 def class_probabilities(logits: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """The mean softmax of Gaussian logits, (n, k), with covariances (n, k, k).
 
-    pᵢ = 1 / Σⱼ exp(zⱼ - zᵢ), and each difference shrinks by √(1 + π·variance/8):
-    for two classes, this is MacKay's probit approximation.
+    For two classes it is MacKay's probit approximation, σ(z / √(1 + π·variance/8)).
+    For more, it is the mean over a fixed set of quasi-random draws.
     """
-    if logits.shape[1] == 1:
-        logits = _all_logits(logits)
-        covariance = np.pad(covariance, [(0, 0), (1, 0), (1, 0)])
-    own = np.einsum("nii->ni", covariance)
-    variance = np.maximum(own[:, :, None] + own[:, None] - 2 * covariance, 0)
-    gaps = (logits[:, None] - logits[:, :, None]) / np.sqrt(1 + np.pi / 8 * variance)
-    return special.softmax(-special.logsumexp(gaps, axis=2), axis=1)
+    k = logits.shape[1]
+    if k <= 2:
+        sign = np.array([-1, 1])[-k:]
+        gap = (
+            logits @ sign / np.sqrt(1 + np.pi / 8 * (sign @ covariance @ sign).clip(0))
+        )
+        return special.expit(np.c_[-gap, gap])
+    centring = np.eye(k) - 1 / k
+    values, vectors = np.linalg.eigh(centring @ covariance @ centring)
+    roots = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT
+    draws = stats.qmc.MultivariateNormalQMC(np.zeros(k), seed=0).random(128)
+    batches = np.split(np.vstack([draws, -draws]), 16)  # to bound the memory
+    means = (special.softmax(logits[:, None] + z @ roots, 2).mean(1) for z in batches)
+    return sum(means, start=np.zeros(1)) / len(batches)
 
 
 def _all_logits(logits: np.ndarray) -> np.ndarray:

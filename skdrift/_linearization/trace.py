@@ -68,9 +68,7 @@ class Trace(TorchFunctionMode):
             return {}
         ends = [z for _, z in found.values()]
         by_output = [gradients(column.sum(), ends) for column in outputs.T]
-        generator = torch.Generator().manual_seed(0)
-        mix = torch.randn(n, k, generator=generator, dtype=outputs.dtype)
-        truths = gradients((mix * outputs).sum(), [parameters[name] for name in found])
+        mix, truths = mixed_gradients(outputs, [parameters[name] for name in found])
 
         blocks = {}
         for i, (name, (a, z)) in enumerate(found.items()):
@@ -94,6 +92,15 @@ def gradients(scalar: Tensor, tensors: list[Tensor]) -> list[Tensor]:
         scalar, tensors, retain_graph=True, materialize_grads=True
     )
     return [gradient.detach().to_dense() for gradient in found]
+
+
+def mixed_gradients(
+    outputs: Tensor, tensors: list[Tensor]
+) -> tuple[Tensor, list[Tensor]]:
+    """Random v, and Jᵀv by plain autograd: a test for any faster way to J."""
+    generator = torch.Generator().manual_seed(0)
+    mix = torch.randn(outputs.shape, generator=generator, dtype=outputs.dtype)
+    return mix, gradients((mix * outputs).sum(), tensors)
 
 
 def _by_row(values: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from .linearized import LinearizedEstimator
 
 ANCHOR_LOGITS = 2_000  # the most logits whose gradients span the change of weights
 EVIDENCE_LOGITS = 500  # the most logits that choose the variance
-GAIN_STD, LEVEL_STD = 0.3, 0.5
+GAIN_STD, LEVEL_STD = 0.2, 0.5  # of the priors on a and b
 VARIANCE, LOG_WIDTH = 4.0, 2.0  # the log-normal prior on `variance`
 
 
@@ -105,9 +105,10 @@ class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
         jacobian = Jacobian(self.network_, inputs)
         anchors = jacobian.subset(max(1, ANCHOR_LOGITS // k))
         check_size(4 * len(jacobian), len(anchors), "Adapt to fewer rows.")
-        gram = anchors.gram()
-        self.anchors_, self.size_ = anchors.inputs, gram.diagonal().mean() or 1.0
-        self.whitener_ = whitener(gram) / np.sqrt(self.size_)
+        own = anchors.diagonal().mean(axis=0)
+        shared = own.mean() if k > 1 else 0  # moving all logits alike changes nothing
+        self.anchors_, self.size_ = anchors.inputs, own.trace() / k - shared or 1.0
+        self.whitener_ = whitener(anchors.gram()) / np.sqrt(self.size_)
         logits = self.source_.outputs(X, jacobian)
         basis = self._basis(jacobian, anchors)
         if is_auto(self.variance):

@@ -128,7 +128,7 @@ def _widening(network: Network, jacobian: Jacobian) -> float:
     random = np.random.default_rng(0)
     flips = (weights * random.choice([-1, 1], len(weights)) for _ in range(8))
     typical = np.mean([jacobian.dot(flip).var(ddof=1) for flip in flips])
-    return np.sqrt(1 + typical / (seen * (len(jacobian) - 1)) ** 2)
+    return np.sqrt(1 + typical / (2 * seen * (len(jacobian) - 1)) ** 2)
 
 
 def _spread(values: np.ndarray) -> float:
