@@ -169,17 +169,6 @@ def test_finetuning_visits_the_periods_in_order():
         (3, 2022),
     ]
 
-    for model in (
-        IncrementalFinetune(TimeAwareRecorder(), time_column="year"),
-        IncrementalFinetune(TimeAwareRecorder("year")),
-    ):
-        inner = model.fit(X, X["year"]).estimator_
-        assert inner.time_column == "year"
-        for (rows, _), (_, expected) in zip(
-            inner.calls_, X.groupby("year"), strict=True
-        ):
-            pd.testing.assert_frame_equal(rows, expected)
-
 
 def test_a_time_aware_estimator_can_be_blinded():
     X = pd.DataFrame({"year": [2020, 2021], "size": [1, 2]})

@@ -4,7 +4,8 @@ python docs/benchmarks/paper.py DATA [--sets Moons ...] [--methods GI ...] [--se
     [--results paper.csv] [--device cuda] [--jobs 4]
 
 Each fit is appended to the results file, and is not run again. With --seeds 0 the
-tables are only printed. A cell is the mean ± deviation over seeds (published figure).
+tables are only printed. A cell is the mean ± deviation over seeds (published figure):
+the error in %, or the MAE for House and M5. One set and one method run one cell.
 """
 
 import argparse
@@ -69,9 +70,10 @@ PUBLISHED = pd.DataFrame.from_dict(
     columns=["Moons", "Elec2-29", "House"],
 )
 
-# The ablation is on the paper's kind of network, with no flow. Name: (set, layers).
+# The ablation is on the paper's kind of network: time runs on, and there is no flow.
 TRELU = {f"TReLU-{n}": n for n in range(6)}
-TRELU_LAYERS = {"Moons": 2, "Rot-MNIST": 5}
+HIDDEN_LAYERS = {"Moons": 2, "Rot-MNIST": 5}
+NO_FLOW = {"drift": "smooth", "extrapolation": 1.0, "module__flow": False}
 
 REPORTS = {
     "Against the baselines": ["Trees", *PUBLISHED.index[:6], "GI"],
@@ -100,7 +102,7 @@ def rotated_mnist(data):
         for i, block in enumerate(blocks)
     ]
     X = pd.DataFrame(np.reshape(turned, (len(table), -1))).add_prefix("x")
-    return X.assign(time=np.arange(len(table)) // 1000), pd.Series(table[:, -1])
+    return X.assign(time=np.arange(5).repeat(len(table) // 5)), pd.Series(table[:, -1])
 
 
 @cache
@@ -134,12 +136,13 @@ def methods(name, seed, device):
         objective="erm",
         drift="irregular",
         extrapolation=0.0,
+        seasons=[],
         **common,
     )
     shape = {"image_shape": (28, 28) if images else None}
     found = {
         "Trees": tables.trees(classify, **loss),
-        "ERM": baselines.TimeBlind(blind(), **timed),
+        "ERM": blind(),
         "LastDomain": baselines.LastDomain(blind(), **timed),
         "IncFinetune": blind(incremental=True),
         "CIDA": getattr(baselines, f"CIDA{task}")(**shape, **common),
@@ -154,8 +157,8 @@ def methods(name, seed, device):
     if classify:
         found["CDOT"] = baselines.CDOTClassifier(blind(), random_state=seed, **timed)
     for method, n in TRELU.items():
-        if n <= TRELU_LAYERS.get(name, -1):
-            found[method] = gi(drift="irregular", module__n_trelu=n)
+        if n <= HIDDEN_LAYERS.get(name, -1):
+            found[method] = gi(**NO_FLOW, module__n_trelu=n)
     return found
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from skdrift._network import NetworkClassifier, NetworkRegressor, Trainer, declared
 from skdrift._training import Batches, Net
-from skdrift.baselines._cida import BaselineNetwork
+from skdrift.baselines._neural import NeuralBaseline
 from skdrift.nn._graph import AdaGraphNet
 
 FEWEST_ROWS, MOST_PERIODS = 16, 1000
@@ -35,13 +35,14 @@ class PeriodBatches(Batches):
         return sum(map(len, self.parts))
 
     def __iter__(self) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
-        queue = [part for part in self.parts for part in [iter(part)] * len(part)]
-        order = torch.randperm(len(queue), generator=self.generator)
-        return (next(queue[k]) for k in order.tolist())
+        streams = [iter(part) for part in self.parts]
+        turns = torch.repeat_interleave(torch.tensor(list(map(len, self.parts))))
+        order = torch.randperm(len(turns), generator=self.generator)
+        return (next(streams[k]) for k in turns[order].tolist())
 
 
 @declared
-class AdaGraph(BaselineNetwork):
+class AdaGraph(NeuralBaseline):
     """Trains with each period's own batch norm, then with its neighbours' average.
 
     Parameters
@@ -53,16 +54,32 @@ class AdaGraph(BaselineNetwork):
 
     Attributes
     ----------
-    n_periods_ : int
+    period_starts_ : ndarray
+        Each period's first time, on a scale from 0 to 1 over the training rows.
     """
 
     periods: Any = "auto"
 
-    def _train(self, trainer: Trainer) -> Net:
+    def _fit_features(self, x: np.ndarray, t: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Find the periods now: in float32, a midnight may fall in the day before."""
+        t, cuts = np.sort(t), [0]
+        for row in (
+            np.flatnonzero(np.diff(self.time_axis_.periods(t, self.periods))) + 1
+        ):
+            if min(row - cuts[-1], len(t) - row) >= FEWEST_ROWS:  # For a variance.
+                cuts.append(int(row))
+        if len(cuts) > MOST_PERIODS:
+            raise ValueError(
+                f"periods={self.periods!r} makes {len(cuts):,} periods, past the limit "
+                f"of {MOST_PERIODS:,}. Use longer ones, or give a count."
+            )
+        self.period_starts_ = np.unique(t[cuts].astype(np.float32))
+        return x
+
+    def _run_stages(self, trainer: Trainer) -> Net:
         rows, epochs = trainer.rows, self._epochs(trainer)
-        times = rows.t.tensor_split(self._cuts(rows.t))
-        self.n_periods_ = len(times)
-        starts = torch.stack([t[0] for t in times])
+        starts = torch.tensor(self.period_starts_)
+        times = rows.t.tensor_split(torch.searchsorted(rows.t, starts[1:]))
         centres = torch.stack([t.double().mean().float() for t in times])
         net = self._net(trainer, AdaGraphNet, centres=centres, starts=starts)
         batches: Any = partial(PeriodBatches, starts=starts)
@@ -71,22 +88,7 @@ class AdaGraph(BaselineNetwork):
         net.module_.link()
         epochs = max(1, round(LINK_SHARE * epochs))
         net.run("link", rows, epochs, rate=LINK_RATE, batches=batches)
-        net.module_.double()  # In float32, a row's last digits depend on the batch.
         return net
-
-    def _cuts(self, t: Tensor) -> list[int]:
-        """The first row of each period after the first. Too few rows give no variance."""
-        periods = self.time_axis_.periods(t.double().numpy(), self.periods)
-        cuts = [0]
-        for row in np.flatnonzero(np.diff(periods)) + 1:
-            if min(row - cuts[-1], len(t) - row) >= FEWEST_ROWS:
-                cuts.append(int(row))
-        if len(cuts) > MOST_PERIODS:
-            raise ValueError(
-                f"periods={self.periods!r} makes {len(cuts):,} periods, past the limit "
-                f"of {MOST_PERIODS:,}. Use longer ones, or give a count."
-            )
-        return cuts[1:]
 
 
 @declared

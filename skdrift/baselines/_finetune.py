@@ -7,19 +7,15 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_scalar
 
-from skdrift._table import take_rows
 from skdrift.baselines._wrapper import Wrapper, params_for
 
 
 class IncrementalFinetune(Wrapper):
     """Train on the first period, then go on through the others in order, more gently.
 
-    A scikit-learn estimator is time-blind, and each ``partial_fit`` is one pass over a
-    period. Its learning rate follows its own schedule, so later periods count for less
-    by getting fewer passes.
-
-    An estimator with a ``time_column`` parameter is given the raw rows with their time,
-    once a period, and is left to set its own epochs and rate.
+    The estimator is time-blind, and each ``partial_fit`` is one pass over a period. Its
+    learning rate follows its own schedule, so later periods count for less by getting
+    fewer passes. The GI estimators train this way with ``incremental=True``.
 
     Parameters
     ----------
@@ -57,9 +53,6 @@ class IncrementalFinetune(Wrapper):
         self.max_epochs = max_epochs
         self.finetune_epochs = finetune_epochs
 
-    def _shows_time(self) -> bool:
-        return hasattr(self.estimator, "time_column")
-
     def _train(self, x: Any, y: np.ndarray, t: np.ndarray, params: dict) -> None:
         check_scalar(self.max_epochs, "max_epochs", Integral, min_val=1)
         check_scalar(self.finetune_epochs, "finetune_epochs", Integral, min_val=1)
@@ -72,7 +65,7 @@ class IncrementalFinetune(Wrapper):
         periods = self.time_axis_.periods(t, self.periods)
         for period in np.unique(periods):
             rows = np.flatnonzero(periods == period)
-            batch, options = take_rows(x, rows), params_for(params, rows, len(y))
-            epochs = self.finetune_epochs if period else self.max_epochs
-            for _ in range(1 if self._shows_time() else epochs):
+            batch = self.features_.take(x, rows)
+            options = params_for(params, rows, len(y))
+            for _ in range(self.finetune_epochs if period else self.max_epochs):
                 self.estimator_.partial_fit(batch, y[rows], **classes, **options)

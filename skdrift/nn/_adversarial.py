@@ -13,15 +13,16 @@ CODE, CRITIC = 32, 64  # Widths.
 REACH = 0.5  # Time stops this far outside the data, in training spans.
 
 
-class TimeShift(nn.Module):
-    """Adds a linear function of time, as if ``t`` were an input of the layer before."""
+class TimeShift(nn.BatchNorm1d):
+    """Batch norm over all times alike, and then a shift that is linear in time."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
+        super().__init__(width)
         self.slope = nn.Parameter(torch.zeros(width))
 
-    def forward(self, h: Tensor, t: Tensor) -> Tensor:
-        h = functional.group_norm(h, 1)  # Each row by itself: a batch mixes the times.
+    def forward(self, h: Tensor, t: Tensor) -> Tensor:  # type: ignore[override]
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        h = functional.batch_norm(h, *state, self.training and len(h) > 1)
         return h + per_channel(3 * (2 * t - 1) * self.slope, h)
 
 
@@ -67,7 +68,7 @@ def cida_loss(
     opposed = functional.layer_norm(opposed, [CODE])
     mean, spread = module.discriminator(opposed).chunk(2, dim=1)
     miss = (mean + 0.5 - t).square()
-    if probabilistic:  # The Gaussian negative log-likelihood.
+    if probabilistic:  # Gaussian -log p, scaled to match at uniform time's variance.
         variance = functional.softplus(spread) + 0.01
-        miss = (miss / variance + variance.log()) / 2
+        miss = (miss / variance + variance.log()) / 12
     return criterion(module.predictor(z), y, weight) + (weight * miss).mean()

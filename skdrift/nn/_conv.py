@@ -36,7 +36,7 @@ class TimeConvNet(nn.Module):
         The width of the :class:`Time2Vec` features. With 1, they are linear in time.
     flow : bool, default=False
         Learn an affine warp ``exp(tA)``, which undoes a steady turn, zoom, shear or
-        slide. The GI estimators turn it on.
+        slide. The GI estimators turn it on if that forecasts better.
     jitter : float, default=0.06
         In training, distort each image by a random affine map of this relative size.
         Use 0 if the target depends on exact positions, sizes or angles.
@@ -54,7 +54,7 @@ class TimeConvNet(nn.Module):
         images=True,
         lr=0.01,
         steps=1000,
-        drifts={"smooth": {"flow": True, "n_time": 1}},
+        drifts={"irregular": {}, "smooth": {"flow": True, "n_time": 1}},
     )
 
     def __init__(
@@ -89,19 +89,19 @@ class TimeConvNet(nn.Module):
             raise ValueError(f"jitter must be from 0 to 1, not {jitter}.")
         self.time = Time2Vec(n_time)
         self.warp = Warp(shape, flow, jitter)
-        norms = [*map(nn.BatchNorm2d, channels), nn.LayerNorm(hidden)]
+        # One group is LayerNorm, less torch's wrong gradient of ∂F/∂t through it.
+        norms = [*map(nn.BatchNorm2d, channels), nn.GroupNorm(1, hidden)]
         layers = image_layers(shape, channels, hidden)
         self.layers = nn.ModuleList(map(nn.Sequential, layers, norms))
         self.activations = nn.ModuleList(
-            TReLU(width, n_time, tied) if depth <= n_trelu else nn.ReLU()
+            TReLU(width, n_time, tied) if depth <= n_trelu else nn.ReLU(True)
             for width, depth in zip(widths, range(len(widths), 0, -1), strict=True)
         )
         self.head = nn.Linear(hidden, n_outputs)
         self.level = nn.Parameter(torch.zeros(n_time, n_outputs))
-        self.layers.to(memory_format=torch.channels_last)  # Faster on a CPU.
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
-        """``(n, n_outputs)``, for ``x`` of shape ``(n, n_features)`` and ``t`` ``(n, 1)``."""
+        """``(n, n_outputs)``, for rows of pixels ``x`` and times ``t``, ``(n, 1)``."""
         x, t = x.to(self.level), t.to(self.level).reshape(-1, 1)
         h, tau = self.warp(x, t), self.time(t)
         for layer, activation in zip(self.layers, self.activations, strict=True):

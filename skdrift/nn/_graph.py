@@ -67,7 +67,7 @@ class AdaGraphNet(nn.Module):
         self.bandwidth, self.linked = BANDWIDTH * gap, False
 
     def link(self) -> None:
-        """From now on train only scales and shifts, each averaged over its neighbours."""
+        """From now on train only scales and shifts, averaged over their neighbours."""
         self.linked = True
         self.requires_grad_(False)
         self.trunk.adapters.requires_grad_(True)

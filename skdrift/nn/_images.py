@@ -68,15 +68,16 @@ class Warp(nn.Module):
         reach = torch.tensor([min(shape[1:]) / 2])
         self.register_buffer("pixels", torch.cartesian_prod(rows, columns, reach).T)
 
-    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+    def forward(self, x: Tensor, t: Tensor | None = None) -> Tensor:
         images = x.reshape(len(x), *self.shape)
         shaken = self.training and self.jitter > 0
-        if self.velocity is None and not shaken:
-            return images
-        maps = torch.eye(2, 3).to(x)
-        if self.velocity is not None:
+        if self.velocity is not None and t is not None:
             generator = functional.pad(FLOW_RATE * self.velocity, (0, 0, 0, 1))
             maps = torch.linalg.matrix_exp((2 * t - 1)[:, None] * generator)[:, :2]
+        elif shaken:
+            maps = torch.eye(2, 3, dtype=x.dtype, device=x.device)
+        else:
+            return images
         if shaken:
             maps = maps + self.jitter * x.new_empty(len(x), 2, 3).normal_()
         return sample(images, *(maps @ self.pixels).unbind(1)).view_as(images)
@@ -93,7 +94,8 @@ def sample(images: Tensor, row: Tensor, column: Tensor) -> Tensor:
     column = (column + (width + 1) / 2).clamp(0, width + 1)[:, None]
     top, left = row.detach().floor(), column.detach().floor()
     corner = (top * (width + 3) + left).long().expand(-1, channels, -1)
-    a, b, c, d = (padded[..., k:].gather(2, corner) for k in (0, 1, width + 3, width + 4))
+    neighbours = 0, 1, width + 3, width + 4
+    a, b, c, d = (padded[..., k:].gather(2, corner) for k in neighbours)
     right = column - left
     return torch.lerp(a.lerp(b, right), c.lerp(d, right), row - top)
 
@@ -106,7 +108,8 @@ def image_layers(shape: Shape, channels: Sequence[int], hidden: int) -> list[nn.
         most = COARSEST if depth == len(channels) else FINEST
         stride: Any = [1 + (side > most) for side in sides]
         size = 5 if depth == 1 and max(stride) > 1 else 3
-        layers.append(nn.Conv2d(n_in, n_out, size, stride, size // 2, bias=False))
+        layer: Any = nn.Conv2d(n_in, n_out, size, stride, size // 2, bias=False)
+        layers.append(layer.to(memory_format=torch.channels_last))  # Faster on a CPU.
         n_in, sides = n_out, [-(-a // b) for a, b in zip(sides, stride, strict=True)]
     pooled: Any = [min(side, COARSEST) for side in sides]
     pool = nn.Identity() if pooled == sides else nn.AdaptiveAvgPool2d(pooled)
