@@ -23,8 +23,8 @@ from .._network import (
 from .._training import Net, one_thread
 from ..nn import TimeMLP
 from ..nn._hints import hints_of
-from .plan import Stages, damp
 from .seasons import find_seasons, waves
+from .stages import Stages, damp
 from .trial import choose
 
 OBJECTIVES = ("gi", "erm", "grad_reg", "time_perturb")
@@ -96,7 +96,7 @@ class GIEstimator(NetworkEstimator):
     early_stopping: bool = True
     incremental: bool = False
     finetune_epochs: int | str = "auto"
-    finetune_window: Any = 0.5
+    finetune_window: Any = "auto"
 
     @property
     def seasons_(self) -> list:
@@ -128,7 +128,7 @@ class GIEstimator(NetworkEstimator):
         with one_thread() if self._recipe is TimeMLP else nullcontext():
             outcome = choose(self, stages)
             net = stages.net(outcome.module)
-            stages.pretrain(net, trainer.rows)
+            stages.pretrain(net, trainer.rows, outcome.plan)
             stages.finetune(net, trainer.rows, outcome.plan)
         plan = outcome.plan
         self.drift_, self.extrapolation_ = plan.drift, plan.extrapolation

@@ -4,94 +4,121 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from .._network import is_auto
-from .._network.trainer import forecast
-from .._training import Rows
-from .plan import Plan, Stages, damp
+from .._network import forecast, is_auto
+from .._training import Batch, Rows
+from .stages import Plan, Stages, damp
 
 FUTURE_SHARE = 0.2
-TRIAL_SHARE = 0.4  # Of the steps of the final training.
 FEWEST_ROWS, MOST_ROWS = 20, 4096  # In the future.
-MARGIN = 0.8  # A bolder plan must cut the error to this share.
-EXTRAPOLATIONS = (0.0, 0.5, 1.0)
-GI_WEIGHTS, MAX_DELTAS = (1.0,), (0.1, 0.4)
+STALE = 1.5  # A model is stale if its error grows so much beyond its data.
+# One holdout is one draw of the future, so a change of plan must cut the error clearly:
+MARGIN = 0.85  # for the trend or another GI term,
+SMOOTH_MARGIN = {True: 0.7, False: 0.5}  # for the smooth form, by whether it has a trend.
+GI_TERMS = {  # (λ, Δ). Noisy levels want a long lever; a flow's curves, a short one.
+    "irregular": [(3.0, 0.4), (1.0, 0.1)],
+    "smooth": [(1.0, 0.1), (3.0, 0.4)],
+}
 LOG = []
 
 
 @dataclass(frozen=True)
-class Holdout:
-    """The training rows, cut in time. Tied times stay on one side."""
-
-    past: Rows
-    future: Rows
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Holdout | None":
-        t = rows.t
-        cut = t[int((1 - FUTURE_SHARE) * (len(t) - 1))]
-        is_past = t <= cut if cut < t[-1] else t < cut
-        if min(is_past.sum(), (~is_past).sum()) < FEWEST_ROWS:
-            return None
-        return cls(rows.where(is_past), rows.where(~is_past))
-
-    @property
-    def end(self) -> float:
-        return float(self.past.t[-1])
-
-
-@dataclass(frozen=True)
 class Outcome:
-    """The chosen plan, and its module trained on the holdout's past, if it has one."""
+    """The chosen plan, its module trained on the older rows, and how that forecast."""
 
     plan: Plan
     module: nn.Module
-    holdout: Holdout | None
+    end: float = 1.0  # The last time of the older rows.
+    future: Batch | None = None  # None if the table is too small to cut.
+    forecast: Tensor | None = None
 
 
 def choose(estimator: Any, stages: Stages) -> Outcome:
     """Settle each parameter that is "auto". The first option is the cautious one."""
 
-    def options(name: str, automatic: Any) -> list:
+    def setting(name: str, automatic: Any) -> Any:
         value = getattr(estimator, name)
         if is_auto(value):
-            return list(automatic)
-        return [estimator._length(name) if name == "max_delta" else value]
+            return automatic
+        return estimator._length(name) if name == "max_delta" else value
 
-    drifts = options("drift", stages.drifts)
-    reaches = options("extrapolation", EXTRAPOLATIONS)
-    weights, deltas = options("gi_weight", GI_WEIGHTS), options("max_delta", MAX_DELTAS)
-    plan = Plan(drifts[0], reaches[0], weights[0], deltas[0])
-    holdout = Holdout.of(stages.trainer.rows)
-    if holdout is None:
-        return Outcome(plan, stages.build(plan.drift), None)
-    x, t, y, weight = holdout.future.thinned(MOST_ROWS).take()
+    def plans(drift: str, extrapolation: float) -> list[Plan]:
+        return [
+            Plan(drift, extrapolation, setting("gi_weight", w), setting("max_delta", d))
+            for w, d in GI_TERMS[drift]
+        ]
 
-    def error(module: nn.Module, plan: Plan) -> float:
-        output = forecast(module, x, damp(t, holdout.end, plan.extrapolation))
-        return float(stages.trainer.target.error(output, y, weight))
+    drifts = list(dict.fromkeys(setting("drift", drift) for drift in stages.drifts))
+    hold, run = setting("extrapolation", 0.0), setting("extrapolation", 1.0)
+    cautious = plans(drifts[0], hold)[0]
+    rows = stages.trainer.rows
+    is_past = _is_past(rows.t)
+    if min(is_past.sum(), (~is_past).sum()) < FEWEST_ROWS:
+        return Outcome(cautious, stages.build(cautious.drift))
+    trial = Trial(stages, rows.where(is_past), rows.where(~is_past))
 
-    modules = {drift: stages.build(drift) for drift in drifts}
-    errors = {}
-    for drift, module in modules.items():
-        stages.pretrain(stages.net(module, trial=True), holdout.past, TRIAL_SHARE)
-        for reach in reaches:
-            candidate = replace(plan, drift=drift, extrapolation=reach)
-            errors[candidate] = error(module, candidate)
-    LOG.append(errors)
-    best = min(errors, key=errors.__getitem__)
-    if errors[best] < MARGIN * errors[plan]:
-        plan = best
+    best = trial.pretrained(cautious)
+    if len(drifts) == 1:
+        best = trial.better(best, trial.extrapolated(best, run), MARGIN)
+    elif stages.hints.images or trial.is_stale(best):
+        held = trial.pretrained(plans("smooth", hold)[0])
+        smooth = trial.better(held, trial.extrapolated(held, run), MARGIN)
+        best = trial.better(best, smooth, SMOOTH_MARGIN[smooth.plan.extrapolation > 0])
 
-    plans = [replace(plan, gi_weight=w, max_delta=d) for w in weights for d in deltas]
-    if len(plans) > 1 and estimator.objective != "erm":
+    usual, other = plans(best.plan.drift, best.plan.extrapolation)
+    if usual == other or estimator.objective == "erm" or not estimator.finetune_epochs:
+        return best
+    return trial.better(trial.tuned(best, usual), trial.tuned(best, other), MARGIN)
 
-        def finetuned_error(plan: Plan) -> float:
-            module = copy.deepcopy(modules[plan.drift])
-            net = stages.net(module, trial=True)
-            stages.finetune(net, holdout.past, plan, TRIAL_SHARE)
-            return error(module, plan)
 
-        plan = min(plans, key=finetuned_error)
-    return Outcome(plan, modules[plan.drift], holdout)
+def _is_past(t: Tensor) -> Tensor:
+    """Cut sorted times, with ties on one side."""
+    cut = t[int((1 - FUTURE_SHARE) * (len(t) - 1))]
+    return t <= cut if cut < t[-1] else t < cut
+
+
+class Trial:
+    """Trains briefly on the past, and scores on the future."""
+
+    def __init__(self, stages: Stages, past: Rows, future: Rows) -> None:
+        self.stages, self.past = stages, past
+        self.end, self.future = float(past.t[-1]), future.thinned(MOST_ROWS).take()
+
+    def pretrained(self, plan: Plan) -> Outcome:
+        module = self.stages.build(plan.drift)
+        self.stages.pretrain(self.stages.net(module, trial=True), self.past, plan)
+        return self._outcome(plan, module)
+
+    def tuned(self, start: Outcome, plan: Plan) -> Outcome:
+        """Forecast after fine-tuning a copy. The final training fine-tunes anew."""
+        module = copy.deepcopy(start.module)
+        self.stages.finetune(self.stages.net(module, trial=True), self.past, plan)
+        return replace(self._outcome(plan, module), module=start.module)
+
+    def extrapolated(self, start: Outcome, extrapolation: float) -> Outcome:
+        plan = replace(start.plan, extrapolation=extrapolation)
+        return self._outcome(plan, start.module)
+
+    def is_stale(self, outcome: Outcome) -> bool:
+        """Whether the future is forecast much worse than unseen rows of the past."""
+        _, unseen = self.stages.split(self.past, outcome.plan)
+        if unseen is None:
+            return True
+        x, t, y, weight = unseen.thinned(MOST_ROWS).take()
+        usual = self.stages.trainer.target.error(forecast(outcome.module, x, t), y, weight)
+        LOG.append(round(self._error(outcome) / float(usual), 2))
+        return self._error(outcome) > STALE * usual
+
+    def better(self, usual: Outcome, other: Outcome, margin: float) -> Outcome:
+        LOG.append(round(self._error(other) / self._error(usual), 3))
+        return other if self._error(other) < margin * self._error(usual) else usual
+
+    def _outcome(self, plan: Plan, module: nn.Module) -> Outcome:
+        x, t = self.future[:2]
+        output = forecast(module, x, damp(t, self.end, plan.extrapolation))
+        return Outcome(plan, module, self.end, self.future, output)
+
+    def _error(self, outcome: Outcome) -> float:
+        assert outcome.forecast is not None
+        return float(self.stages.trainer.target.error(outcome.forecast, *self.future[2:]))

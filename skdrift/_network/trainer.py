@@ -67,6 +67,7 @@ class Trainer:
             device=estimator.device,
             verbose=estimator.verbose,
             generator=self.generator,
+            trial=trial,
             **copy.deepcopy(settings),
         ).initialize()
 

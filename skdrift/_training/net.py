@@ -34,9 +34,11 @@ class Net(NeuralNet):
     The module ends with averaged weights: the best on the validation rows, if any.
     """
 
-    def __init__(self, *args: Any, generator: torch.Generator, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, generator: torch.Generator, trial: bool, **kwargs: Any
+    ) -> None:
         super().__init__(*args, train_split=None, **kwargs)
-        self.generator = generator
+        self.generator, self.trial = generator, trial
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
         return [

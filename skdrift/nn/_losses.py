@@ -61,15 +61,16 @@ def gi_loss(
     """
 
     def interpolated(delta: Tensor) -> Tensor:
-        differentiate = time_derivative if delta_steps else _central_difference
-        value, slope = differentiate(module, x, t - delta)
+        value, slope = time_derivative(module, x, t - delta)
         return criterion(value + delta * slope, y)
 
-    with evaluating(module):
-        start = _draw_delta(t, max_delta, shared_delta, generator)
-        delta = _ascend(interpolated, start, max_delta, delta_steps, delta_lr)
-        term = interpolated(delta)
-    return criterion(outputs(module, x, t), y) + weight * term
+    delta = _draw_delta(t, max_delta, shared_delta, generator)
+    if delta_steps:
+        delta = _ascend(interpolated, delta, max_delta, delta_steps, delta_lr)
+        return criterion(outputs(module, x, t), y) + weight * interpolated(delta)
+    now, before, after = _at_times(module, x, t, t - delta - STEP, t - delta + STEP)
+    value, slope = (before + after) / 2, (after - before) / (2 * STEP)
+    return criterion(now, y) + weight * criterion(value + delta * slope, y)
 
 
 def time_perturb_loss(
@@ -152,12 +153,15 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             vars(part)["training"] = True
 
 
-def _central_difference(
-    module: nn.Module, x: Tensor, t: Tensor
-) -> tuple[Tensor, Tensor]:
-    pair = outputs(module, torch.cat([x, x]), torch.cat([t - STEP, t + STEP]))
-    before, after = pair.chunk(2, dim=-2)
-    return (before + after) / 2, (after - before) / (2 * STEP)
+def _at_times(
+    module: nn.Module, x: Tensor, t: Tensor, *others: Tensor
+) -> tuple[Tensor, ...]:
+    """The outputs at t, and in eval mode at other times, in few passes."""
+    if getattr(module, "timeless", False):  # Its hidden layers run once for all.
+        return outputs(module, x, torch.cat([t, *others])).chunk(1 + len(others), -2)
+    with evaluating(module):
+        stacked = outputs(module, torch.cat([x] * len(others)), torch.cat(others))
+    return outputs(module, x, t), *stacked.chunk(len(others), -2)
 
 
 def _draw_delta(

@@ -33,9 +33,9 @@ class TimeMLP(nn.Module):
     tied : bool, default=True
         Whether each TReLU's offset is its threshold, or is learned.
     n_time : int, default=8
-        The width of τ. With 1, τ is linear in time.
-    cycles : float, default=1.0
-        The highest starting frequency of τ, in cycles over the training span.
+        The width of Time2Vec. With 1, it is linear in time.
+    n_ramps : int, default=0
+        Add to τ this many ramps, which rise one after another from t = 0 to 1.
     time_input : bool, default=True
         Whether the first layer sees τ.
     flow : bool, default=False
@@ -58,8 +58,8 @@ class TimeMLP(nn.Module):
     hints = Hints(
         lr=0.015,
         drifts={
-            "irregular": {"n_time": 1, "time_bins": 8, "time_input": False, "n_trelu": 0},
-            "smooth": {"flow": True, "n_time": 1, "embed": False},
+            "irregular": {"n_trelu": 0, "n_time": 1, "n_ramps": 8, "time_input": False, "vary": 0.05},
+            "smooth": {"n_trelu": 0, "n_time": 1, "flow": True, "embed": False, "members": 2},
         },
     )
 
@@ -73,13 +73,14 @@ class TimeMLP(nn.Module):
         n_trelu: int = 1,
         tied: bool = True,
         n_time: int = 8,
-        cycles: float = 1.0,
-        time_bins: int = 0,
+        n_ramps: int = 0,
         time_input: bool = True,
         flow: bool = False,
         embed: bool = True,
         n_numeric: int | None = None,
         sample: Tensor | None = None,
+        times: Tensor | None = None,
+        vary: float = 0.0,
     ) -> None:
         super().__init__()
         if not isinstance(hidden, Sequence) or min([*hidden, members, n_time]) < 1:
@@ -95,36 +96,61 @@ class TimeMLP(nn.Module):
         n_moving = min(
             n_features if n_numeric is None else n_numeric, MOST_FLOW_COLUMNS
         )
+        self.time, self.n_ramps = Time2Vec(n_time), n_ramps
         self.time_input = time_input or not n_features
-        self.time = Time2Vec(n_time, cycles=cycles)
-        self.time_bins = time_bins
-        n_time += time_bins
         self.flow = Flow(n_moving) if flow and n_moving else None
         self.embedding = None
         if embed and sample is not None:
             self.embedding = PiecewiseLinear(sample)
+        n_tau = n_time + n_ramps
         n_bins = 0 if self.embedding is None else len(self.embedding.column)
-        widths = [n_features + n_bins + self.time_input * n_time, *hidden]
+        widths = [n_features + n_bins + self.time_input * n_tau, *hidden]
         self.layers = nn.ModuleList(PackedLinear(members, *w) for w in pairwise(widths))
         self.activations = nn.ModuleList(
-            TReLU(width, n_time, tied, members) if depth <= n_trelu else nn.SiLU()
+            TReLU(width, n_tau, tied, members) if depth <= n_trelu else nn.SiLU()
             for width, depth in zip(hidden, range(len(hidden), 0, -1), strict=True)
         )
         self.head = PackedLinear(members, widths[-1], n_outputs, gain=0.1)
-        self.gain_and_level = PackedLinear(members, n_time, 2 * n_outputs, gain=0)
+        self.gain_and_level = PackedLinear(members, n_tau, 2 * n_outputs, gain=0)
+        self.vary = vary
+        self.varying = PackedLinear(members, widths[-1], n_tau * n_outputs, gain=0)
+        levels = torch.linspace(0, 1, n_ramps + 1)
+        if times is not None and len(times := times.unique()) > 1:
+            levels = times.quantile(levels)
+        self.register_buffer("knots", levels)
+        self.timeless = not (self.time_input or n_trelu or self.flow)
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
         """The members' mean, ``(n, n_outputs)``, for ``t`` of shape ``(n, 1)``."""
         return self.forward_members(x, t).mean(0)
 
     def forward_members(self, x: Tensor, t: Tensor) -> Tensor:
-        """Each member's output, ``(members, n, n_outputs)``. Losses train on these."""
+        """Each member's output, ``(members, n, n_outputs)``. Losses train on these.
+
+        If time enters only at the output (``timeless``), ``t`` may stack several times
+        for each row. The hidden layers run once, which makes the GI loss nearly free.
+        """
         dtype = self.head.weight.dtype
         x, t = x.to(dtype), t.to(dtype).reshape(-1, 1)
-        tau = self.time(t)
-        if self.time_bins:
-            start = torch.arange(self.time_bins, device=t.device)
-            tau = torch.cat([tau, (self.time_bins * t - start).clamp(0, 1) - 0.5], 1)
+        tau = self._tau(t)
+        h = self._body(x, t, tau)
+        output = self.head(h)
+        if len(t) > len(x):
+            output = output.repeat(1, len(t) // len(x), 1)
+        if self.vary:
+            v = self.varying(h).view(len(h), 1, len(x), -1, tau.shape[1])
+            v = (v * tau.view(-1, len(x), 1, tau.shape[1])).sum(-1).flatten(1, 2)
+            output = output + self.vary * v
+        gain, level = self.gain_and_level(tau).chunk(2, dim=-1)
+        return torch.addcmul(level, output, 1 + gain)
+
+    def _tau(self, t: Tensor) -> Tensor:
+        if not self.n_ramps:
+            return self.time(t)
+        ramps = ((t - self.knots[:-1]) / self.knots.diff()).clamp(0, 1) - 0.5
+        return torch.cat([self.time(t), ramps], dim=1)
+
+    def _body(self, x: Tensor, t: Tensor, tau: Tensor) -> Tensor:
         if self.flow is not None:
             x = self.flow(x, t)
         if self.embedding is not None:
@@ -133,5 +159,4 @@ class TimeMLP(nn.Module):
         for layer, activation in zip(self.layers, self.activations, strict=True):
             h = layer(h)
             h = activation(h, tau) if isinstance(activation, TReLU) else activation(h)
-        gain, level = self.gain_and_level(tau).chunk(2, dim=-1)
-        return torch.addcmul(level, self.head(h), 1 + gain)
+        return h

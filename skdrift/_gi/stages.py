@@ -15,6 +15,10 @@ from ..nn._hints import Hints, hints_of
 REACH = 0.5  # Time stops this far past the data, in training spans.
 FINETUNE_RATE = 0.2  # Of the pre-training rate.
 FINETUNE_SHARE = 0.08  # Of its steps.
+TRIAL_SHARE = {"irregular": 0.35, "smooth": 0.7}
+FINAL_SHARE = {"irregular": 0.75, "smooth": 1.0}
+SMOOTH_TRIAL, SMOOTH_BATCH = 600, 128
+WINDOWS = {"irregular": 0.5, "smooth": 1.0}
 FEWEST_TO_VALIDATE, MOST_VALIDATION = 200, 8192
 
 
@@ -61,6 +65,7 @@ class Stages:
         return self.trainer.build(
             self.estimator._recipe,
             n_numeric=self.estimator.encoder_.n_numeric_,
+            times=self.trainer.rows.thinned(8192).t,
             sample=self.trainer.rows.thinned(8192).take().x,
             **self.hints.drifts.get(drift, {}),
         )
@@ -68,32 +73,42 @@ class Stages:
     def net(self, module: nn.Module, *, trial: bool = False) -> Net:
         return self.trainer.net(module, self.hints.lr, trial=trial)
 
-    def pretrain(self, net: Net, rows: Rows, share: float = 1.0) -> None:
-        """Minimise ℓ alone. A trial takes only a share of the steps."""
-        train, valid = self._split(rows)
+    def pretrain(self, net: Net, rows: Rows, plan: Plan) -> None:
+        """Minimise ℓ alone."""
+        train, valid = self.split(rows, plan)
         epochs = self.estimator.max_epochs
         if is_auto(epochs):
-            if share < 1:
-                train = train.thinned(int(share * self.steps * self.trainer.batch_size))
-            epochs = self.trainer.epochs(train, share * self.steps)
+            steps = self.steps * (TRIAL_SHARE if net.trial else FINAL_SHARE)[plan.drift]
+            if net.trial and plan.drift == "smooth":
+                steps = min(steps, SMOOTH_TRIAL)
+                net.batch_size = min(net.batch_size, SMOOTH_BATCH)
+                train = train.thinned(8192)
+                steps *= net.batch_size / self.trainer.batch_size
+            elif net.trial:
+                train = train.thinned(int(steps * self.trainer.batch_size))
+            epochs = self.trainer.epochs(train, steps)
         if not self.estimator.incremental:
-            net.run("pretrain" if share == 1 else "trial", train, epochs, valid=valid)
+            net.run("trial" if net.trial else "pretrain", train, epochs, valid=valid)
             return
         periods = torch.from_numpy(self.estimator.time_axis_.periods(rows.t.numpy()))
         for period in periods.unique():
             rate = FINETUNE_RATE if period else 1
             net.run("pretrain", rows.where(periods == period), epochs, rate=rate)
 
-    def finetune(self, net: Net, rows: Rows, plan: Plan, share: float = 1.0) -> None:
+    def finetune(self, net: Net, rows: Rows, plan: Plan) -> None:
         """Minimise the objective on the newest rows, the validation rows included."""
         estimator = self.estimator
         if estimator.finetune_epochs == 0:
             return
+        if is_auto(estimator.finetune_window):
+            window = WINDOWS[plan.drift]
+        else:
+            window = estimator._length("finetune_window")
         t = rows.t
-        recent = rows.where(t >= t[-1] - estimator._length("finetune_window") - 1e-6)
+        recent = rows.where(t >= t[-1] - window - 1e-6)
         epochs = estimator.finetune_epochs
         if is_auto(epochs):
-            steps = share * FINETUNE_SHARE * self.steps
+            steps = FINETUNE_SHARE * self.steps * (0.4 if net.trial else 1)
             recent = recent.thinned(int(steps * self.trainer.batch_size))
             epochs = self.trainer.epochs(recent, steps)
         objective = partial(self._objective, plan)
@@ -119,12 +134,21 @@ class Stages:
             return time_perturb_loss(*terms, **search)
         return gi_loss(*terms, weight=plan.gi_weight, **search)
 
-    def _split(self, rows: Rows) -> tuple[Rows, Rows | None]:
-        """Validate on short blocks all along the span: neighbours are too alike."""
-        n = len(self.trainer.rows)
-        if not self.estimator.early_stopping or len(rows) < FEWEST_TO_VALIDATE:
+    def split(self, rows: Rows, plan: Plan) -> tuple[Rows, Rows | None]:
+        """Validate on short blocks all along the span: neighbours are too alike.
+
+        A flow is found late, after a plateau, so the smooth form never stops early.
+        """
+        stops_early = self.estimator.early_stopping and plan.drift != "smooth"
+        if not stops_early or len(rows) < FEWEST_TO_VALIDATE:
             return rows, None
-        # Thirteen blocks, at the same rows whatever prefix of the table is given.
-        position = (torch.arange(len(rows), dtype=torch.float64) * 13 / n + 0.6) % 1
-        held = position < min(1 / 8, MOST_VALIDATION / n)
+        # Thirteen blocks, at the same rows in a trial and in the final training.
+        t = self.trainer.rows.t
+        position = (torch.arange(len(t), dtype=torch.float64) * 13 / len(t) + 0.6) % 1
+        held = position < min(1 / 8, MOST_VALIDATION / len(t))
+        # Rows of one time are neighbours too. Keep them together, unless too many tie.
+        _, group, size = t.unique_consecutive(return_inverse=True, return_counts=True)
+        whole = held[size.cumsum(0) - size // 2 - 1][group][: len(rows)]
+        held = held[: len(rows)]
+        held = whole if 0.3 < whole.sum() / held.sum() < 2 else held
         return rows.where(~held), rows.where(held)
