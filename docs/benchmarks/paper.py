@@ -75,6 +75,8 @@ TRELU = {f"TReLU-{n}": n for n in range(6)}
 HIDDEN_LAYERS = {"Moons": 2, "Rot-MNIST": 5}
 NO_FLOW = {"drift": "smooth", "extrapolation": 1.0, "module__flow": False}
 
+IN_TURN = {"incremental": True, "finetune_epochs": 0}  # Ends on the last period.
+
 REPORTS = {
     "Against the baselines": ["Trees", *PUBLISHED.index[:6], "GI"],
     "Against the ablations": list(PUBLISHED.index[6:]),
@@ -137,18 +139,19 @@ def methods(name, seed, device):
         drift="irregular",
         extrapolation=0.0,
         seasons=[],
+        finetune_window=1.0,
         **common,
     )
     shape = {"image_shape": (28, 28) if images else None}
     found = {
-        "Trees": tables.trees(classify, **loss),
+        "Trees": tables.trees(classify),
         "ERM": blind(),
         "LastDomain": baselines.LastDomain(blind(), **timed),
-        "IncFinetune": blind(incremental=True),
+        "IncFinetune": blind(**IN_TURN),
         "CIDA": getattr(baselines, f"CIDA{task}")(**shape, **common),
         "AdaGraph": getattr(baselines, f"AdaGraph{task}")(**shape, **common),
         "Base-Time": gi(objective="erm"),
-        "IncFinetune-Time": gi(objective="erm", incremental=True),
+        "IncFinetune-Time": gi(objective="erm", **IN_TURN),
         "Grad-Reg": gi(objective="grad_reg"),
         "TimePerturb": gi(objective="time_perturb"),
         "GI": gi(),
@@ -185,7 +188,8 @@ def report(results, rows):
     chosen = results[results["method"].isin(rows)]
     for (method, column), scores in chosen.groupby(["method", "column"])["score"]:
         digits = 1 if scores.mean() >= 10 else 2
-        cell = f"{scores.mean():.{digits}f} ± {scores.std(ddof=0):.{digits}f}"
+        cell = f"{scores.mean():.{digits}f}"
+        cell += f" ± {scores.std():.{digits}f}" * (len(scores) > 1)
         published = PUBLISHED.get(column, {}).get(method)
         cells.loc[method, column] = cell + f" ({published})" * pd.notna(published)
     order = [column for split in SETS.values() for column in split.ends]

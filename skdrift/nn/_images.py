@@ -27,7 +27,7 @@ def shape_of(image_shape: Any, n_features: int, n_numeric: int | None) -> Shape:
     if not (
         isinstance(shape, Sequence)
         and len(shape) in (2, 3)
-        and all(isinstance(size, Integral) and size > 0 for size in shape)
+        and all(isinstance(size, Integral) and int(size) > 0 for size in shape)
     ):
         raise ValueError(
             "image_shape must be (height, width) or (channels, height, width), in "

@@ -45,6 +45,7 @@ class Trunk(nn.Module):
     ) -> None:
         super().__init__()
         self.front: nn.Module
+        widths: tuple[int, ...]
         if shape is None:
             self.front, widths = BinnedCodes(sample), TABLE_WIDTHS
             pairs = pairwise([self.front(sample[:1]).shape[1], *widths])
