@@ -132,9 +132,10 @@ def test_refitting_a_skorch_net_leaves_a_fitted_process_alone(wrap):
     assert_array_equal(gp.predict(X), before)
 
 
-def test_a_gi_estimator_brings_its_dates_and_categories():
+@pytest.mark.parametrize("shop", [["north", "south"], [0.0, 1.0]])
+def test_a_gi_estimator_brings_its_dates_and_categories(shop):
     table = pd.DataFrame(X, columns=["a", "b", "c"]).assign(
-        date=pd.date_range("2024-01-01", periods=60), shop=["north", "south"] * 30
+        date=pd.date_range("2024-01-01", periods=60), shop=shop * 30
     )
     source = GIRegressor(max_epochs=2, random_state=0).fit(table, y)
     kernel = JacobianKernel(source)
@@ -146,10 +147,11 @@ def test_a_gi_estimator_brings_its_dates_and_categories():
     expected = sum((a * b).sum().item() for a, b in zip(first, second, strict=True))
     assert kernel(table)[0, 1] == pytest.approx(expected)
 
-    gp = GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None).fit(table, y)
+    gp = GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None)
+    gp.fit(table.astype(object), y)
     source.fit(table, -y)
     dual = np.linalg.solve(kernel(table) + 0.1 * np.eye(60), y)
-    assert_allclose(gp.predict(table), kernel(table) @ dual, atol=1e-8)
+    assert_allclose(gp.predict(table.astype(object)), kernel(table) @ dual, atol=1e-8)
 
 
 @pytest.mark.parametrize(

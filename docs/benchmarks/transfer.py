@@ -69,7 +69,7 @@ class Source:
         if self.standardise:
             peers = {name: partial(standardised, f) for name, f in peers.items()}
             peers["RBF GP, source units"] = self.rbf
-        return {OURS: self.ours, **peers, "no adaptation": self.frozen}
+        return {OURS: self.ours, "no adaptation": self.frozen, **peers}
 
     def ours(self, X, y, X_test):
         return LinearizedRegressor(self.net).fit(X, y).predict(X_test, return_std=True)
@@ -166,7 +166,8 @@ def measure(experiment, draws, only=None):
 
 def report(results, score, how="mean", by="case"):
     table = results.pivot_table(score, "method", by, how, sort=False, margins=True)
-    print(f"\n{how} of {score}\n{table.to_string(float_format='{:.3g}'.format)}")
+    table = table.drop(index="All")
+    print(f"\n{how} of {score}\n{table.to_string(float_format='{:.4g}'.format)}")
     return table
 
 
@@ -174,7 +175,7 @@ def save(figure, name):
     figure.savefig(FIGURES / f"transfer_{name}.png", dpi=80)
 
 
-def plot_errors(results, score, name):
+def plot_errors(results, score, name, **axis):
     cases = results.groupby("case", sort=False)
     figure, axes = plt.subplots(
         1, len(cases), figsize=(10, 3.8), sharey=True, layout="constrained"
@@ -183,7 +184,7 @@ def plot_errors(results, score, name):
         for method, curve in rows.groupby("method", sort=False):
             width = 2.5 if method == OURS else 1.2
             ax.plot(curve.groupby("rows")[score].mean(), label=method, lw=width)
-        ax.set(title=case, xlabel="new rows", yscale="log", xticks=SIZES[::5])
+        ax.set(title=case, xlabel="new rows", xticks=SIZES[::5], **axis)
     axes[0].set_ylabel(score)
     legend = axes[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
@@ -204,7 +205,7 @@ def plot_bands():
                 grid[:, 0], mean - 1.645 * std, mean + 1.645 * std, alpha=0.25
             )
             ax.plot(grid, mean, "C0", grid, truth, "k:", X, y, "k.")
-            ax.set_title(f"{name}: {np.mean((mean - truth) ** 2):.2g}", size="medium")
+            ax.set_title(f"{name}, MSE {np.mean((mean - truth) ** 2):.2g}", size=9)
     save(figure, "bands")
 
 
@@ -212,7 +213,7 @@ def main(data, draws):
     FIGURES.mkdir(exist_ok=True)
     plot_bands()
     shifted = measure(shifted_sinusoids, draws)
-    plot_errors(shifted, "MSE", "shifted")
+    plot_errors(shifted, "MSE", "shifted", yscale="log")
     sinusoids = pd.concat([measure(random_sinusoids, draws), shifted])
     report(sinusoids, "MSE")
     report(sinusoids, "MSE", "median")
@@ -220,7 +221,7 @@ def main(data, draws):
 
     table = pd.read_parquet(Path(data) / "gefcom2012_zones.parquet")
     load = measure(partial(gefcom, table, SCENARIOS), 2 * draws)
-    plot_errors(load, "MSE / variance", "gefcom")
+    plot_errors(load, "MSE / variance", "gefcom", ylim=(0.15, 0.7))
     for score in "MSE / variance", "covered", "ms":
         report(load, score)
     report(load, "MSE / variance", by="rows")

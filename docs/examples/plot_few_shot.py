@@ -32,7 +32,7 @@ for _ in range(400):
     nn.functional.mse_loss(net(torch.tensor(X))[:, 0], torch.tensor(y)).backward()
     optimizer.step()
 
-X_new = random.uniform(-2, 2, (8, 1))
+X_new = np.linspace(-1.5, 1.5, 8)[:, None]
 y_new = 300 + 40 * random.normal(demand(X_new, cooling=1.5), 0.2)
 model = LinearizedRegressor(net).fit(X_new, y_new)
 

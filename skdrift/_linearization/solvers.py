@@ -1,6 +1,7 @@
 """Three ways to one posterior: that of w ~ N(0, I), given y = J w + noise."""
 
 import warnings
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -108,7 +109,11 @@ class Iterative:
         return self.bound.covariance(new, full)
 
 
-SOLVERS = {"function": FunctionSpace, "weight": WeightSpace, "iterative": Iterative}
+SOLVERS: dict[str, Callable[[Jacobian, np.ndarray, float], Posterior]] = {
+    "function": FunctionSpace,
+    "weight": WeightSpace,
+    "iterative": Iterative,
+}
 
 
 def choose_solver(jacobian: Jacobian) -> str:

@@ -192,7 +192,7 @@ def _choose_variance(
     """The most probable variance, by Laplace's approximation of the evidence."""
     n, k, d = basis.shape
     if d > n * k:  # the same kernel, from fewer columns
-        basis = np.linalg.qr(basis.reshape(-1, d).T, mode="r").T.reshape(n, k, -1)
+        basis = np.linalg.qr(basis.reshape(-1, d).T).R.T.reshape(n, k, -1)
 
     def loss(z: float) -> float:
         variance = VARIANCE * np.exp(LOG_WIDTH * z)

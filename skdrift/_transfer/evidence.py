@@ -26,9 +26,9 @@ class Settings(NamedTuple):
 
 # The logarithms of the settings have a Student's t prior round one of two centres.
 # Its heavy tails let a few rows prove that the units changed, or the source is wrong.
-NOISY = np.log(Settings(1, 0.1, 0.15, 0.1, 0.25, 2))
+NOISY = np.log(Settings(1, 0.1, 0.1, 0.4, 0.25, 2))
 EXACT = np.log(Settings(1, 1, 1e-5, 3, 1e-4, 0.3))
-WIDTH = np.array(Settings(1, 1, 1, 1, 1, 0.7))
+WIDTH = np.array(Settings(1, 0.7, 0.7, 0.7, 0.7, 0.5))
 FREEDOM = np.array(Settings(1, 3, 3, 3, 3, 3))
 DOUBT = 1.0  # the log odds against a nearly exact, smooth target, for each input column
 BOUNDS = [(-60, 60), *[(-18, 12)] * 4, (-8, 6)]
@@ -56,30 +56,27 @@ def choose_settings(
     """
     if len(y) == 1:
         return Settings(*np.exp(NOISY))
-    contrasts = linalg.helmert(len(y))  # orthonormal, and blind to the level
-    y, f, eye = contrasts @ y, contrasts @ f, np.eye(len(y) - 1)
-
-    def project(matrix: np.ndarray) -> np.ndarray:
-        return contrasts @ matrix @ contrasts.T
-
-    fixed = np.outer(f, f), project(gram)
+    own = y.std(ddof=1) or 1.0
+    y, f = np.diff(y), np.diff(f)  # differences are blind to the level
+    eye, white = np.eye(len(y)), _of_differences(np.eye(len(gram)))
+    fixed = np.outer(f, f), _of_differences(gram)
 
     def loss(logs: np.ndarray, centre: np.ndarray) -> tuple[float, np.ndarray]:
         """-log posterior, and its gradient: tr((K⁻¹ - ααᵀ) dK) / 2, with α = K⁻¹r."""
         unit, *variances, length = np.exp(logs)
         rbf = np.exp(-distances / (2 * length))
-        kernels = *fixed, project(rbf), eye * (noise is None)
+        kernels = *fixed, _of_differences(rbf), white * (noise is None)
         terms = [unit**2 * v * k for v, k in zip(variances, kernels, strict=True)]
         total = np.sum(terms, axis=0)
         jitter = (noise or 0) + 1e-12 * total.trace()
-        root = linalg.cho_factor(total + jitter * eye, check_finite=False)
+        root = linalg.cho_factor(total + jitter * white, check_finite=False)
         inverse = linalg.cho_solve(root, eye, check_finite=False)
         residual = y - unit * f
         alpha = inverse @ residual
         slope = (inverse - np.outer(alpha, alpha)) / 2
         by_variance = [np.vdot(slope, term) for term in terms]
         by_unit = 2 * sum(by_variance) - unit * alpha @ f
-        stretch = unit**2 * variances[2] * project(rbf * distances / (2 * length))
+        stretch = unit**2 * variances[2] * _of_differences(rbf * distances) / length / 2
         gradient = np.array([by_unit, *by_variance, np.vdot(slope, stretch)])
         misfit = residual @ alpha / 2 + np.log(root[0].diagonal()).sum()
         z = (logs - centre) / WIDTH
@@ -91,7 +88,10 @@ def choose_settings(
         return optimize.minimize(loss, start, centre, jac=True, bounds=BOUNDS, tol=1e-6)
 
     # The evidence has several peaks: start in the source's units, and in those of y.
-    own = np.sqrt(np.mean(y**2)) or 1.0
     peaks = climb(NOISY, 1), climb(NOISY, own), climb(EXACT, own)
     best = np.argmin([peak.fun for peak in peaks] + np.array([0, 0, DOUBT * n_columns]))
     return Settings(*np.exp(peaks[best].x))
+
+
+def _of_differences(covariance: np.ndarray) -> np.ndarray:
+    return np.diff(np.diff(covariance, axis=0), axis=1)

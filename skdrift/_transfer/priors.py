@@ -64,7 +64,7 @@ class AdaptivePrior(PlainPrior):
             (f - self.centre) / spread,
             gram / size,
             distances / reach,
-            np.count_nonzero(np.ptp(self.anchors, axis=0)),
+            int(np.count_nonzero(np.ptp(self.anchors, axis=0))),
             noise and noise / spread**2,
         )
 
