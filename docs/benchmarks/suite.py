@@ -11,16 +11,9 @@ import tables
 from sklearn.exceptions import ConvergenceWarning
 
 
-def skdrift(classify, seed=0, **params):
-    from skdrift import GIClassifier, GIRegressor
-
-    kind = GIClassifier if classify else GIRegressor
-    return kind(time_column="time", random_state=seed, **params)
-
-
 MODELS = {
     "trees": tables.trees,
-    "skdrift": skdrift,
+    "skdrift": tables.skdrift,
     "lightgbm": tables.lightgbm,
     "mlp": tables.mlp,
     "realmlp": tables.realmlp,

@@ -65,6 +65,13 @@ def for_peers(X):
     return X.astype({"time": "int64", **dict.fromkeys(strings, "category")})
 
 
+def skdrift(classify, seed=0, **params):
+    from skdrift import GIClassifier, GIRegressor
+
+    kind = GIClassifier if classify else GIRegressor
+    return kind(time_column="time", random_state=seed, **params)
+
+
 def trees(classify, **params):
     kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
     return make_pipeline(FunctionTransformer(for_peers), kind(random_state=0, **params))

@@ -1,5 +1,5 @@
 """The gradient interpolation estimators."""
 
-from .estimators import GIClassifier, GIRegressor
+from .tasks import GIClassifier, GIRegressor
 
 __all__ = ["GIClassifier", "GIRegressor"]

@@ -4,18 +4,22 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from .._network import forecast, is_auto
-from .._training import Batch, Rows
+from .._network import is_auto
+from .._training import Batch, Rows, forecast
 from .stages import Plan, Stages, damp
 
 FUTURE_SHARE = 0.2
-FEWEST_ROWS, MOST_ROWS = 20, 4096  # In the future.
+FEWEST_ROWS, FEWEST_TO_CHOOSE, MOST_ROWS = 5, 20, 4096  # In the future.
 STALE = 1.5  # A model is stale if its error grows so much beyond its data.
 # One holdout is one draw of the future, so a change of plan must cut the error clearly:
 MARGIN = 0.85  # for the trend or another GI term,
-SMOOTH_MARGIN = {True: 0.7, False: 0.5}  # for the smooth form, by whether it has a trend.
+SMOOTH_MARGIN = {
+    True: 0.7,
+    False: 0.5,
+}  # for the smooth form, by whether it has a trend.
 GI_TERMS = {  # (λ, Δ). Noisy levels want a long lever; a flow's curves, a short one.
     "irregular": [(3.0, 0.4), (1.0, 0.1)],
     "smooth": [(1.0, 0.1), (3.0, 0.4)],
@@ -29,9 +33,9 @@ class Outcome:
 
     plan: Plan
     module: nn.Module
-    end: float = 1.0  # The last time of the older rows.
-    future: Batch | None = None  # None if the table is too small to cut.
-    forecast: Tensor | None = None
+    end: float  # The last time of the older rows.
+    future: Batch
+    forecast: Tensor
 
 
 def choose(estimator: Any, stages: Stages) -> Outcome:
@@ -54,11 +58,13 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
     cautious = plans(drifts[0], hold)[0]
     rows = stages.trainer.rows
     is_past = _is_past(rows.t)
-    if min(is_past.sum(), (~is_past).sum()) < FEWEST_ROWS:
-        return Outcome(cautious, stages.build(cautious.drift))
+    if len(rows) < 5 * FEWEST_ROWS:  # The errors of an untrained module are a safe bet.
+        return Trial(stages, rows, rows).outcome(cautious, stages.build(cautious.drift))
     trial = Trial(stages, rows.where(is_past), rows.where(~is_past))
-
     best = trial.pretrained(cautious)
+    if len(trial.future.t) < FEWEST_TO_CHOOSE:
+        return best
+
     if len(drifts) == 1:
         best = trial.better(best, trial.extrapolated(best, run), MARGIN)
     elif stages.hints.images or trial.is_stale(best):
@@ -73,9 +79,12 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
 
 
 def _is_past(t: Tensor) -> Tensor:
-    """Cut sorted times, with ties on one side."""
-    cut = t[int((1 - FUTURE_SHARE) * (len(t) - 1))]
-    return t <= cut if cut < t[-1] else t < cut
+    """Cut sorted times with ties on one side, unless that leaves too few rows."""
+    last = int((1 - FUTURE_SHARE) * (len(t) - 1))
+    for is_past in t <= t[last], t < t[last]:
+        if min(is_past.sum(), (~is_past).sum()) >= max(FEWEST_ROWS, len(t) // 100):
+            return is_past
+    return torch.arange(len(t)) <= last
 
 
 class Trial:
@@ -88,17 +97,16 @@ class Trial:
     def pretrained(self, plan: Plan) -> Outcome:
         module = self.stages.build(plan.drift)
         self.stages.pretrain(self.stages.net(module, trial=True), self.past, plan)
-        return self._outcome(plan, module)
+        return self.outcome(plan, module)
 
     def tuned(self, start: Outcome, plan: Plan) -> Outcome:
-        """Forecast after fine-tuning a copy. The final training fine-tunes anew."""
         module = copy.deepcopy(start.module)
         self.stages.finetune(self.stages.net(module, trial=True), self.past, plan)
-        return replace(self._outcome(plan, module), module=start.module)
+        return self.outcome(plan, module)
 
     def extrapolated(self, start: Outcome, extrapolation: float) -> Outcome:
         plan = replace(start.plan, extrapolation=extrapolation)
-        return self._outcome(plan, start.module)
+        return self.outcome(plan, start.module)
 
     def is_stale(self, outcome: Outcome) -> bool:
         """Whether the future is forecast much worse than unseen rows of the past."""
@@ -106,7 +114,9 @@ class Trial:
         if unseen is None:
             return True
         x, t, y, weight = unseen.thinned(MOST_ROWS).take()
-        usual = self.stages.trainer.target.error(forecast(outcome.module, x, t), y, weight)
+        usual = self.stages.trainer.target.error(
+            forecast(outcome.module, x, t), y, weight
+        )
         LOG.append(round(self._error(outcome) / float(usual), 2))
         return self._error(outcome) > STALE * usual
 
@@ -114,11 +124,12 @@ class Trial:
         LOG.append(round(self._error(other) / self._error(usual), 3))
         return other if self._error(other) < margin * self._error(usual) else usual
 
-    def _outcome(self, plan: Plan, module: nn.Module) -> Outcome:
+    def outcome(self, plan: Plan, module: nn.Module) -> Outcome:
         x, t = self.future[:2]
         output = forecast(module, x, damp(t, self.end, plan.extrapolation))
         return Outcome(plan, module, self.end, self.future, output)
 
     def _error(self, outcome: Outcome) -> float:
-        assert outcome.forecast is not None
-        return float(self.stages.trainer.target.error(outcome.forecast, *self.future[2:]))
+        return float(
+            self.stages.trainer.target.error(outcome.forecast, *self.future[2:])
+        )

@@ -5,6 +5,7 @@ from .jacobian import Jacobian, check_size, sample
 from .network import Inputs, Network, snapshot
 from .posterior import Gaussian, class_probabilities, laplace, whitener
 from .solvers import SOLVERS, choose_solver
+from .wander import Wander, regress
 
 __all__ = [
     "SOLVERS",
@@ -13,10 +14,12 @@ __all__ = [
     "Inputs",
     "Jacobian",
     "Network",
+    "Wander",
     "check_size",
     "choose_solver",
     "class_probabilities",
     "laplace",
+    "regress",
     "sample",
     "snapshot",
     "whitener",

@@ -23,6 +23,14 @@ class Gaussian:
         root = cholesky(precision)
         return cls(linalg.cho_solve((root, True), shift, check_finite=False), root)
 
+    @classmethod
+    def of(cls, mean: np.ndarray, covariance: np.ndarray) -> "Gaussian":
+        return cls(mean, cholesky(_inverse(cholesky(covariance))))
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return _inverse(self.root)
+
     @property
     def precision(self) -> np.ndarray:
         return self.root @ self.root.T
@@ -41,6 +49,12 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
     return linalg.cholesky(matrix.T, lower=True, overwrite_a=True)
 
 
+def _inverse(root: np.ndarray) -> np.ndarray:
+    """(L Lᵀ)⁻¹."""
+    inverse = linalg.lapack.dtrtri(root, lower=True)[0]
+    return inverse.T @ inverse
+
+
 def whitener(gram: np.ndarray) -> np.ndarray:
     """W with Wᵀ K W = I on the range of K: k(x, Z) W are Nyström's features."""
     tolerance = 1e-12 * gram.diagonal().max()
@@ -53,7 +67,12 @@ def whitener(gram: np.ndarray) -> np.ndarray:
 
 
 def laplace(
-    prior: Gaussian, features: np.ndarray, offsets: np.ndarray, labels: np.ndarray
+    prior: Gaussian,
+    features: np.ndarray,
+    offsets: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None = None,
+    tolerance: float = 1e-10,
 ) -> tuple[Gaussian, float]:
     """Condition on class labels, where the logits are offsets + features · w.
 
@@ -69,6 +88,10 @@ def laplace(
         The logits at w = 0.
     labels : ndarray of shape (n,)
         Class numbers, from 0.
+    weights : ndarray of shape (n,), optional
+        How many times each row counts.
+    tolerance : float, default=1e-10
+        The last step is one that promises to lower the loss by under this share.
 
     Returns
     -------
@@ -79,25 +102,29 @@ def laplace(
     n, k, d = features.shape
     flat, precision = features.reshape(-1, d), prior.precision
     targets = np.eye(max(k, 2))[labels][:, -k:]
+    counts = np.ones(n) if weights is None else weights
+    heavy = features * np.sqrt(counts)[:, None, None]
 
     def evaluate(w: np.ndarray) -> tuple[float, np.ndarray]:
         logits = _all_logits(offsets + (flat @ w).reshape(n, k))
-        log_p = special.log_softmax(logits, axis=1)
+        log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         penalty = (w - prior.mean) @ precision @ (w - prior.mean) / 2
-        return penalty - log_p[np.arange(n), labels].sum(), np.exp(log_p[:, -k:])
+        return penalty - counts @ log_p[np.arange(n), labels], np.exp(log_p[:, -k:])
 
     w = prior.mean
     loss, p = evaluate(w)
     for _ in range(100):
-        descent = flat.T @ (targets - p).ravel() - precision @ (w - prior.mean)
-        newton = Gaussian.natural(precision + _curvature(features, p), descent)
+        misses = counts[:, None] * (targets - p)
+        descent = flat.T @ misses.ravel() - precision @ (w - prior.mean)
+        newton = Gaussian.natural(precision + _curvature(heavy, p), descent)
         step = newton.mean
-        if descent @ step < 1e-10 * (1 + loss):
+        if descent @ step < tolerance * (1 + loss):
             break
-        while evaluate(w + step)[0] > loss - descent @ step / 4 + 1e-12 * (1 + loss):
+        before, (loss, p) = loss, evaluate(w + step)
+        while loss > before - descent @ step / 4 + 1e-12 * (1 + before):
             step = step / 2
+            loss, p = evaluate(w + step)
         w = w + step
-        loss, p = evaluate(w)
     occam = np.log(prior.root.diagonal() / newton.root.diagonal()).sum()
     return Gaussian(w + newton.mean, newton.root), occam - loss
 
@@ -126,7 +153,7 @@ def class_probabilities(logits: np.ndarray, covariance: np.ndarray) -> np.ndarra
 
 def _all_logits(logits: np.ndarray) -> np.ndarray:
     """A single logit is the second class's, against a zero for the first."""
-    return np.pad(logits, [(0, 0), (1, 0)]) if logits.shape[1] == 1 else logits
+    return np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits
 
 
 def _curvature(features: np.ndarray, p: np.ndarray) -> np.ndarray:

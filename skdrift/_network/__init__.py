@@ -3,7 +3,7 @@
 from .estimator import NetworkEstimator
 from .parameters import check_number, check_option, declared, is_auto
 from .tasks import NetworkClassifier, NetworkRegressor
-from .trainer import Trainer, forecast
+from .trainer import Trainer
 
 __all__ = [
     "NetworkClassifier",
@@ -13,6 +13,5 @@ __all__ = [
     "check_number",
     "check_option",
     "declared",
-    "forecast",
     "is_auto",
 ]

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from .._base import atomic
 from .._table import TableEncoder, TimeAxis, check_table, check_weights, take_rows
-from .._training import Batch, Net, Rows
+from .._training import Batch, Net, Rows, forecast
 from .parameters import Routing, check_number, declared
 from .targets import Target
-from .trainer import Trainer, forecast
+from .trainer import Trainer
 
 
 @declared
@@ -112,6 +112,9 @@ class NetworkEstimator(Routing):
 
     def _read_target(self, y: Any) -> np.ndarray:
         raise NotImplementedError
+
+    def _weighted(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return weight
 
     def _train(self, trainer: Trainer) -> Net:
         raise NotImplementedError

@@ -27,12 +27,15 @@ class Numbers:
 
     centre: np.ndarray
     scale: np.ndarray
+    floor: np.ndarray  # A least value that often recurs, such as no sales; or -inf.
     loss_name: str
     flat: bool
 
     @classmethod
     def fit(cls, y: np.ndarray, weight: np.ndarray, loss_name: str) -> "Numbers":
         columns = y.reshape(len(y), -1)
+        least = columns.min(0)
+        floor = np.where((columns == least).sum(0) > len(y) / 100 + 2, least, -np.inf)
         if loss_name != "squared_error":  # Wild values must not set a robust scale.
             columns = columns.clip(*np.quantile(columns, [0.01, 0.99], axis=0))
         centre = np.average(columns, axis=0, weights=weight)
@@ -41,7 +44,7 @@ class Numbers:
         scale = extent * np.sqrt(np.average(spread**2, axis=0, weights=weight))
         # A constant target is predicted as that constant.
         scale = np.where(scale > 0, scale, 1e-9 * np.maximum(abs(centre), 1e-9))
-        return cls(centre, scale, loss_name, y.ndim == 1)
+        return cls(centre, scale, floor, loss_name, y.ndim == 1)
 
     @staticmethod
     def read(y: Any) -> np.ndarray:

@@ -70,10 +70,10 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
     def _fit_target(self, y: Any, weight: np.ndarray) -> tuple[Labels, np.ndarray]:
         target = Labels.fit(y)
         self.classes_ = target.classes
-        if self.class_weight is None:
-            return target, weight
         codes = np.searchsorted(target.classes, y)
-        if isinstance(self.class_weight, dict):
+        if self.class_weight is None:
+            factors = np.ones(len(target.classes))
+        elif isinstance(self.class_weight, dict):
             factors = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=y
             )
@@ -81,4 +81,9 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             check_option(self.class_weight, "class_weight", ["balanced"])
             totals = np.bincount(codes, weight)
             factors = 1 / np.where(totals > 0, totals, 1)
-        return target, check_weights(weight * factors[codes], len(y))
+        weighted = check_weights(weight * factors[codes], len(y))
+        self.class_weight_ = factors * weight.sum() / weighted.sum()
+        return target, weighted
+
+    def _weighted(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return weight * self.class_weight_[np.searchsorted(self.classes_, y)]

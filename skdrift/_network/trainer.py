@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from .._training import Net, Rows, seeded
 from .modules import build, check_shapes
@@ -14,12 +14,11 @@ from .targets import Target
 
 ADAMW = {"optimizer__betas": (0.9, 0.95), "optimizer__weight_decay": 0.1}
 ADAMW |= {"optimizer__fused": True}
-BLOCK_CELLS = 2**18  # Predictions are made in blocks of about this many inputs.
 
 
 @dataclass
 class Trainer:
-    """Builds modules and skorch nets for an estimator, and scores forecasts."""
+    """Builds modules and skorch nets for an estimator."""
 
     estimator: Any
     target: Target
@@ -70,13 +69,3 @@ class Trainer:
             trial=trial,
             **copy.deepcopy(settings),
         ).initialize()
-
-
-@torch.no_grad()
-def forecast(module: nn.Module, x: Tensor, t: Tensor) -> Tensor:
-    """The outputs of a module in eval mode, as ``(n, outputs)`` on the CPU."""
-    weights = next(module.parameters())
-    rows = min(max(BLOCK_CELLS // max(x.shape[1], 1), 16), 512)
-    blocks = zip(x.split(rows), t.split(rows), strict=True)
-    output = torch.cat([module(x.to(weights), t.to(weights)) for x, t in blocks])
-    return output.reshape(len(t), -1).cpu()

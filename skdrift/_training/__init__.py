@@ -1,6 +1,7 @@
 """Runs an objective on tensors, through skorch."""
 
 from ..nn._losses import evaluating, outputs
+from .forecast import forecast
 from .net import Net, Objective, plain_loss
 from .rows import Batch, Batches, Rows
 from .state import one_thread, seeded
@@ -12,6 +13,7 @@ __all__ = [
     "Objective",
     "Rows",
     "evaluating",
+    "forecast",
     "one_thread",
     "outputs",
     "plain_loss",

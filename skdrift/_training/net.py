@@ -35,7 +35,7 @@ class Net(NeuralNet):
     """
 
     def __init__(
-        self, *args: Any, generator: torch.Generator, trial: bool, **kwargs: Any
+        self, *args: Any, generator: torch.Generator, trial: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(*args, train_split=None, **kwargs)
         self.generator, self.trial = generator, trial

@@ -1,5 +1,6 @@
-"""GIRegressor and GIClassifier."""
+"""The parameters of the GI estimators, and the order of their training."""
 
+import copy
 from contextlib import nullcontext
 from dataclasses import field
 from numbers import Real
@@ -11,9 +12,7 @@ import torch
 from torch import Tensor
 
 from .._network import (
-    NetworkClassifier,
     NetworkEstimator,
-    NetworkRegressor,
     Trainer,
     check_number,
     check_option,
@@ -25,7 +24,7 @@ from ..nn import TimeMLP
 from ..nn._hints import hints_of
 from .seasons import find_seasons, waves
 from .stages import Stages, damp
-from .trial import choose
+from .trial import Outcome, choose
 
 OBJECTIVES = ("gi", "erm", "grad_reg", "time_perturb")
 
@@ -126,17 +125,20 @@ class GIEstimator(NetworkEstimator):
     def _train(self, trainer: Trainer) -> Net:
         stages = Stages(self, trainer)
         with one_thread() if self._recipe is TimeMLP else nullcontext():
-            outcome = choose(self, stages)
-            net = stages.net(outcome.module)
-            stages.pretrain(net, trainer.rows, outcome.plan)
-            stages.finetune(net, trainer.rows, outcome.plan)
-        plan = outcome.plan
-        self.drift_, self.extrapolation_ = plan.drift, plan.extrapolation
-        self.gi_weight_, self.max_delta_ = plan.gi_weight, plan.max_delta
-        self.end_ = float(trainer.rows.t[-1])
-        if isinstance(net.module_, TimeMLP):
-            net.module_.double()  # In float32, a row's last digits depend on the batch.
+            trial = choose(self, stages)
+            plan, net = trial.plan, stages.net(copy.deepcopy(trial.module))
+            stages.pretrain(net, trainer.rows, plan)
+            stages.finetune(net, trainer.rows, plan)
+            self.drift_, self.extrapolation_ = plan.drift, plan.extrapolation
+            self.gi_weight_, self.max_delta_ = plan.gi_weight, plan.max_delta
+            self.end_, self.module_ = float(trainer.rows.t[-1]), net.module_.cpu()
+            if isinstance(self.module_, TimeMLP):
+                self.module_.double()  # In float32, last digits depend on the batch.
+            self._finish(trainer, trial)
         return net
+
+    def _finish(self, trainer: Trainer, trial: Outcome) -> None:
+        raise NotImplementedError
 
     def _module_inputs(self, x: np.ndarray, t: np.ndarray) -> tuple[Tensor, Tensor]:
         time = damp(torch.from_numpy(t)[:, None], self.end_, self.extrapolation_)
@@ -174,33 +176,3 @@ class GIEstimator(NetworkEstimator):
                 "seasons must be 'auto' or a list, such as ['7D'] or [], not "
                 f"{self.seasons!r}."
             )
-
-
-@declared
-class GIRegressor(GIEstimator, NetworkRegressor):
-    """Learns how a relation drifts, and predicts numbers ahead of its training data.
-
-    Examples
-    --------
-    >>> from skdrift.datasets import make_drifting_trend
-    >>> X, y = make_drifting_trend(random_state=0)
-    >>> past = X["time"] < 9
-    >>> model = GIRegressor(time_column="time", random_state=0).fit(X[past], y[past])
-    >>> model.drift_, model.score(X[~past], y[~past]) > 0.95
-    ('smooth', True)
-    """
-
-
-@declared
-class GIClassifier(GIEstimator, NetworkClassifier):
-    """Learns how a boundary drifts, and predicts classes ahead of its training data.
-
-    Examples
-    --------
-    >>> from skdrift.datasets import make_rotating_moons
-    >>> X, y = make_rotating_moons(random_state=0)
-    >>> past = X["time"] <= 8
-    >>> model = GIClassifier(time_column="time", random_state=0).fit(X[past], y[past])
-    >>> model.score(X[~past], y[~past]) > 0.95
-    True
-    """

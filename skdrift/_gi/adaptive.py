@@ -1,0 +1,114 @@
+"""Keeping a fitted GI estimator current, without training it again."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from .._network import Trainer
+from .._tracking import Basis, Lesson, Tracker
+from .._training import forecast
+from .estimator import GIEstimator
+from .stages import damp
+from .trial import Outcome
+
+MOST_OUTPUTS = 200
+BLOCK_ROWS = 16_384
+
+
+class AdaptiveEstimator(GIEstimator):
+    """Adds a tracker to the frozen network, rehearsed on the holdout's future."""
+
+    def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from newly labelled rows, in closed form.
+
+        The cost does not depend on the rows seen before. Late rows, older than those
+        of an earlier call, count for less the older they are.
+
+        Parameters
+        ----------
+        X : pandas or polars frame, or array
+            The rows, in any order. Give each row once.
+        y : array-like
+        sample_weight : array-like of shape (n,), optional
+            How many ordinary rows each one counts as.
+        """
+        check_is_fitted(self, "module_")
+        if self.target_.n_outputs > MOST_OUTPUTS:
+            raise ValueError(
+                f"adapt takes at most {MOST_OUTPUTS} classes or targets, and this "
+                f"model has {self.target_.n_outputs}. Call fit with all the rows."
+            )
+        X, y, weight = self._read(X, y, sample_weight, reset=False)
+        encoded = self.target_.encode(y)
+        weight = self._weighted(y, weight)
+        x, t = self.encoder_.transform(X)
+        order = np.flatnonzero(weight)
+        order = order[np.argsort(t[order], kind="stable")]
+        tracker = self.tracker_
+        for rows in np.split(order, range(BLOCK_ROWS, len(order), BLOCK_ROWS)):
+            inputs = self._module_inputs(x[rows], t[rows])
+            output = forecast(self.module_, *inputs)
+            lesson = self._lesson(
+                t[rows] - self.end_, output, encoded[rows], weight[rows]
+            )
+            for part, features in self.basis_.features(self.module_, *inputs, output):
+                tracker, _ = tracker.learn(lesson.where(part), features)
+        self.tracker_ = tracker
+        return self
+
+    def _outputs(self, X: Any) -> Tensor:
+        return self._tracked(*self._encode(X))
+
+    def _tracked(self, x: np.ndarray, t: np.ndarray) -> Tensor:
+        """The network's outputs, corrected by what ``adapt`` has learnt."""
+        inputs = self._module_inputs(x, t)
+        output = forecast(self.module_, *inputs).double()
+        if self.tracker_.beliefs:
+            for rows, features in self.basis_.features(self.module_, *inputs, output):
+                change = self.tracker_.correction(t[rows] - self.end_, features)
+                output[rows] += torch.from_numpy(change)
+        return output
+
+    def _doubt(self, t: np.ndarray) -> np.ndarray:
+        return self.tracker_.doubt(t - self.end_)
+
+    def _finish(self, trainer: Trainer, trial: Outcome) -> None:
+        """Let the trial's network track its future, to see how fast things move."""
+        x, t, y, weight = trial.future
+        lesson = self._lesson(t[:, 0].numpy() - trial.end, trial.forecast, y, weight)
+        unit = self._noise_size(lesson.output, lesson.y)
+        time = damp(t, trial.end, trial.plan.extrapolation)
+        basis = Basis.fit(trial.module, x, time)
+        tracker, tracked = Tracker.start(unit, basis.shares, is_classifier(self)), []
+        if basis.layer:
+            for part, features in basis.features(trial.module, x, time, trial.forecast):
+                tracker, forecasts = tracker.learn(lesson.where(part), features)
+                tracked.append(forecasts)
+        x, t = trainer.rows.thinned(1024).take()[:2]
+        self.basis_ = Basis.fit(self.module_, x, torch.full_like(t, self.end_))
+        self.tracker_ = tracker.restart(self.basis_.shares)
+        self._calibrate(trainer, trial, lesson, np.vstack(tracked or [lesson.output]))
+
+    def _lesson(self, t: np.ndarray, output: Tensor, y: Any, weight: Any) -> Lesson:
+        t, frozen, y, weight = (np.asarray(v, float) for v in (t, output, y, weight))
+        if y.shape[1] < frozen.shape[1]:  # Two logits, for one indicator.
+            y = np.c_[1 - y, y]
+        weight = self._robust(weight.reshape(-1, 1), frozen, y)
+        return Lesson(t, frozen, y, np.broadcast_to(weight, y.shape))
+
+    def _robust(
+        self, weight: np.ndarray, output: np.ndarray, y: np.ndarray
+    ) -> np.ndarray:
+        return weight
+
+    def _noise_size(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _calibrate(
+        self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
+    ) -> None:
+        raise NotImplementedError

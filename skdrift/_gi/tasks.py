@@ -1,0 +1,147 @@
+"""GIRegressor and GIClassifier: each has its own way of saying how sure it is."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from .._network import (
+    NetworkClassifier,
+    NetworkRegressor,
+    Trainer,
+    check_number,
+    declared,
+)
+from .._tracking import Bands, Lesson, Noise, Temperature
+from .._training import Batch, forecast
+from .adaptive import AdaptiveEstimator
+from .trial import Outcome
+
+NOISE_ROWS = 12_000
+ROBUST = {"squared_error": np.inf, "huber": 1.0, "absolute_error": 0.05}
+
+
+@declared
+class GIRegressor(AdaptiveEstimator, NetworkRegressor):
+    """Learns how a relation drifts, and predicts numbers ahead of its training data.
+
+    Examples
+    --------
+    >>> from skdrift.datasets import make_drifting_trend
+    >>> X, y = make_drifting_trend(random_state=0)
+    >>> past = X["time"] < 9
+    >>> model = GIRegressor(time_column="time", random_state=0).fit(X[past], y[past])
+    >>> model.drift_, model.score(X[~past], y[~past]) > 0.95
+    ('smooth', True)
+    """
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict each row's target at its own time.
+
+        Parameters
+        ----------
+        X : pandas or polars frame, or array
+        return_std : bool, default=False
+            Also return the standard deviation of each prediction's error.
+        """
+        if not return_std:
+            return super().predict(X)
+        output, noise, doubt = self._with_noise(X)
+        deviation = self.target_.scale * self.bands_.deviation(noise, doubt)
+        prediction = self.target_.decode(output)
+        return prediction, deviation.reshape(prediction.shape)
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper bounds that should hold a share of the targets.
+
+        They follow each row's noise, and widen with the time since the last label.
+
+        Parameters
+        ----------
+        X : pandas or polars frame, or array
+        coverage : float, default=0.9
+            The share, between 0 and 1.
+        """
+        check_number(coverage, "coverage", 0.0)
+        if not 0 < coverage < 1:
+            raise ValueError(
+                f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}."
+            )
+        output, noise, doubt = self._with_noise(X)
+        z = special.ndtri((1 + coverage) / 2)
+        low, high = (output + self.bands_.quantiles(noise, doubt, s) for s in (-z, z))
+        low, middle, high = map(self.target_.decode, (low, output, high))
+        return np.minimum(low.clip(self.target_.floor), middle), np.maximum(
+            high, middle
+        )
+
+    def _with_noise(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x, t = self._encode(X)
+        output = self._tracked(x, t)
+        time = torch.from_numpy(t)[:, None].clamp(0, self.end_)
+        noise = self._noise(self._module_inputs(x, t)[0], time, output)
+        return output.numpy(), noise, self._doubt(t)
+
+    def _noise(self, x: Tensor, t: Tensor, output: Tensor) -> np.ndarray:
+        quantiles = forecast(self.noise_, torch.cat([x, output.to(x)], dim=1), t)
+        return quantiles.view(*output.shape, -1).numpy()
+
+    def _noise_size(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+        miss = y - output
+        weight = self._robust(np.ones((len(y), 1)), output, y)
+        return np.sqrt((weight**2 * miss**2).mean(0) / weight.mean(0)).clip(1e-3)
+
+    def _robust(
+        self, weight: np.ndarray, output: np.ndarray, y: np.ndarray
+    ) -> np.ndarray:
+        """Weights under which least squares has the slope of the loss."""
+        return weight / np.maximum(abs(y - output) / ROBUST[self.target_.loss_name], 1)
+
+    def _calibrate(
+        self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
+    ) -> None:
+        """The noise's shape comes from all the rows; its size, from forward errors."""
+        x, t, y, weight = trainer.rows.thinned(NOISE_ROWS).take()
+        output = forecast(self.module_, x, t).float()
+        residuals = Batch(torch.cat([x, output], dim=1), t, y - output, weight)
+        self.noise_ = Noise.fit(residuals, trainer.generator)
+        x, t = trial.future[:2]
+        noise = self._noise(x, torch.full_like(t, trial.end), trial.forecast)
+        errors = lesson.y - lesson.output, lesson.y - tracked
+        self.bands_ = Bands.fit(noise, *errors, self._doubt(self.end_ + lesson.t))
+
+
+@declared
+class GIClassifier(AdaptiveEstimator, NetworkClassifier):
+    """Learns how a boundary drifts, and predicts classes ahead of its training data.
+
+    Examples
+    --------
+    >>> from skdrift.datasets import make_rotating_moons
+    >>> X, y = make_rotating_moons(random_state=0)
+    >>> past = X["time"] <= 8
+    >>> model = GIClassifier(time_column="time", random_state=0).fit(X[past], y[past])
+    >>> model.score(X[~past], y[~past]) > 0.95
+    True
+    """
+
+    def _outputs(self, X: Any) -> Tensor:
+        x, t = self._encode(X)
+        logits = self._tracked(x, t).numpy()
+        return torch.from_numpy(self.temperature_.apply(logits, self._doubt(t)))
+
+    def _noise_size(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A label says as much of a logit as a reading with variance 1 / p(1 - p)."""
+        p = self.target_.probabilities(torch.from_numpy(output)).numpy()
+        variance = max((p * (1 - p)).mean(), 1 / 16)
+        return np.full(output.shape[1], variance**-0.5)
+
+    def _calibrate(
+        self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
+    ) -> None:
+        terms = lesson.output, lesson.y, lesson.weight
+        self.temperature_ = Temperature.fit(*terms, self._doubt(self.end_ + lesson.t))

@@ -1,0 +1,12 @@
+"""What a fitted network knows of its own staleness, and how it catches up.
+
+``basis`` picks the few directions in which the network may change; ``tracker`` follows
+them as labels arrive; ``noise`` and ``calibration`` turn forward errors into error bars.
+"""
+
+from .basis import Basis
+from .calibration import Bands, Temperature
+from .noise import Noise
+from .tracker import Lesson, Tracker
+
+__all__ = ["Bands", "Basis", "Lesson", "Noise", "Temperature", "Tracker"]

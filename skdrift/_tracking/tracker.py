@@ -1,0 +1,180 @@
+"""Kalman filters on a network's features, racing at several speeds of drift."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._linearization import Gaussian, Wander, laplace, regress
+
+CELLS = 200  # In a training span. The weights stand still within a cell.
+SWING_LIFE = 0.01  # How long a swing of the level or gain lasts, in training spans.
+MEMORY = 0.2  # How long a filter's errors count against it.
+SHARPNESS = 50  # A filter with 2% more squared error gets 1/e of the vote.
+SPEEDS = (  # Variances, in units of the noise's: (level a span, shape a span, swing).
+    (0.1, 0.1, 0.003),
+    (0.1, 0.1, 0.1),
+    (1, 2, 0.1),
+    (10, 30, 0.1),
+    (300, 1000, 0.1),
+)
+HEAD_START = 0.05, 0.03  # Variance at the start: this many spans' worth, and a floor.
+
+
+class Lesson(NamedTuple):
+    """Labelled rows, in time order."""
+
+    t: np.ndarray  # (n,), since the end of training
+    output: np.ndarray  # (n, k), of the frozen network
+    y: np.ndarray  # (n, k), encoded
+    weight: np.ndarray  # (n, k)
+
+    def where(self, rows: slice) -> "Lesson":
+        return Lesson(*(part[rows] for part in self))
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """Corrects a frozen network's output by ``unit · Φ(x, t)·w(t)``.
+
+    w is a random walk, and the levels and gain also swing. There is one filter for each
+    of the speeds. They vote by how well each has lately predicted the next cell.
+    """
+
+    unit: np.ndarray  # (k,), the size of the noise in each output
+    shares: np.ndarray
+    classifies: bool
+    first_votes: np.ndarray  # Those at the end of the fit.
+    errors: np.ndarray  # Each filter's discounted squared error.
+    beliefs: tuple[Gaussian, ...] = ()  # None, until labels arrive.
+    opening: tuple[np.ndarray, ...] = ()  # Their means when the cell began.
+    cell: int = 0
+
+    @classmethod
+    def start(cls, unit: np.ndarray, shares: np.ndarray, classifies: bool) -> "Tracker":
+        calm = np.eye(len(SPEEDS))[0]
+        return cls(unit, shares, classifies, calm, 1e-9 * (1 - calm))
+
+    def restart(self, shares: np.ndarray) -> "Tracker":
+        """For another network: forget the weights, but not which speeds did well."""
+        return Tracker(self.unit, shares, self.classifies, self.votes, self.errors)
+
+    @property
+    def votes(self) -> np.ndarray:
+        best = self.errors.min() + 1e-12
+        return special.softmax(-SHARPNESS * self.errors / best)
+
+    @property
+    def wanders(self) -> list[Wander]:
+        return _wanders(len(self.unit), tuple(self.shares))
+
+    def correction(self, t: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """What to add to the output, (n, k). Earlier times get the newest weights."""
+        mean = self.votes @ [belief.mean for belief in self.beliefs]
+        kept = self.wanders[0].kept(np.maximum(_cell(t) - self.cell, 0) / CELLS)
+        return (self._scaled(features) @ (kept * mean)[..., None])[..., 0] * self.unit
+
+    def doubt(self, t: np.ndarray) -> np.ndarray:
+        """The variance of Φw for a typical row, in units of the noise's."""
+        k = len(self.unit)
+        # Each level serves one output in k. The swings are the last k + 1 weights.
+        size = np.r_[np.full(k, 1 / k), np.ones(1 + len(self.shares))]
+        size = np.r_[size, size[: k + 1]]
+        elapsed, total = np.maximum(t - self.cell / CELLS, 0), np.zeros(len(t))
+        fresh = -np.expm1(-2 * elapsed / SWING_LIFE)
+        for i, wander in enumerate(self.wanders):
+            now = (
+                self.beliefs[i].covariance.diagonal() if self.beliefs else wander.start
+            )
+            swing = size * (wander.decay > 0)
+            walk = size @ now + elapsed * ((size - swing) @ wander.rate)
+            total += self.first_votes[i] * (
+                walk + fresh * (swing @ (wander.start - now))
+            )
+        return total
+
+    def learn(
+        self, lesson: Lesson, features: np.ndarray
+    ) -> tuple["Tracker", np.ndarray]:
+        """The tracker after a lesson, and what it predicted as each cell began."""
+        tracker, forecasts = self, []
+        if not self.beliefs:
+            beliefs = tuple(wander.prior() for wander in self.wanders)
+            tracker = replace(self, beliefs=beliefs, opening=_means(beliefs))
+        cells, starts = np.unique(
+            np.maximum(_cell(lesson.t), self.cell), return_index=True
+        )
+        for cell, start, stop in zip(cells, starts, [*starts[1:], None], strict=True):
+            rows, tracker = slice(start, stop), tracker._advance(int(cell))
+            tracker, forecast = tracker._update(lesson.where(rows), features[rows])
+            forecasts.append(forecast)
+        return tracker, np.concatenate(forecasts)
+
+    def _advance(self, cell: int) -> "Tracker":
+        if cell == self.cell:
+            return self
+        elapsed = (cell - self.cell) / CELLS
+        beliefs = tuple(
+            wander.advance(belief, elapsed)
+            for wander, belief in zip(self.wanders, self.beliefs, strict=True)
+        )
+        errors = self.errors * np.exp(-min(elapsed / MEMORY, 5))
+        return replace(
+            self, errors=errors, beliefs=beliefs, opening=_means(beliefs), cell=cell
+        )
+
+    def _update(
+        self, rows: Lesson, features: np.ndarray
+    ) -> tuple["Tracker", np.ndarray]:
+        age = (self.cell - _cell(rows.t)) / CELLS  # Above 0 for late rows.
+        features = self._scaled(features) * self.wanders[0].kept(age)[:, None]
+        in_units = features * self.unit[:, None]
+        forecasts = rows.output + np.tensordot(self.opening, in_units, (1, 2))
+        miss = self._response(forecasts) - rows.y
+        errors = self.errors + (rows.weight * miss**2).sum((1, 2))
+        beliefs = []
+        for belief, (level, shape, _) in zip(self.beliefs, SPEEDS, strict=True):
+            # The weights have wandered since a late row, which acts as more noise.
+            weight = rows.weight / (1 + age[:, None] * (level + shape))
+            if self.classifies:
+                labels = rows.y.argmax(1) if rows.y.shape[1] > 1 else rows.y[:, 0] > 0
+                terms = in_units, rows.output, labels.astype(int), weight[:, 0]
+                beliefs.append(laplace(belief, *terms, tolerance=1e-3)[0])
+            else:
+                residual = (rows.y - rows.output) / self.unit
+                beliefs.append(regress(belief, features, residual, weight))
+        forecast = np.tensordot(self.votes, forecasts, 1)
+        return replace(self, errors=errors, beliefs=tuple(beliefs)), forecast
+
+    def _scaled(self, features: np.ndarray) -> np.ndarray:
+        """The features of the walk, then again those that also swing."""
+        return np.dstack([features, features[..., : len(self.unit) + 1]])
+
+    def _response(self, output: np.ndarray) -> np.ndarray:
+        if not self.classifies:
+            return output
+        is_binary = output.shape[-1] == 1
+        return special.expit(output) if is_binary else special.softmax(output, axis=-1)
+
+
+@lru_cache(8)
+def _wanders(k: int, shares: tuple[float, ...]) -> list[Wander]:
+    plain = np.r_[np.ones(k), 1 / 3]  # The levels, and the gain.
+    head_start, floor = HEAD_START
+    wanders = []
+    for level, shape, swing in SPEEDS:
+        walk = np.r_[level * plain, shape * np.array(shares)]
+        start = np.r_[head_start * walk + floor * np.r_[plain, shares], swing * plain]
+        rate = np.r_[walk, 2 * swing * plain / SWING_LIFE]
+        wanders.append(Wander(start, rate, np.r_[0 * walk, 0 * plain + 1 / SWING_LIFE]))
+    return wanders
+
+
+def _cell(t: np.ndarray) -> np.ndarray:
+    return np.floor(t * CELLS + 1e-6)
+
+
+def _means(beliefs: tuple[Gaussian, ...]) -> tuple[np.ndarray, ...]:
+    return tuple(belief.mean for belief in beliefs)
