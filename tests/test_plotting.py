@@ -1,3 +1,6 @@
+import runpy
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
+from skdrift import GIRegressor
 from skdrift._table import TimeAxis
 from skdrift.baselines import LastDomain, TimeAsFeature, TimeBlind
 from skdrift.datasets import make_rotating_moons
@@ -124,6 +128,20 @@ def test_band_is_in_time_order_and_counts_its_misses(shop, copies):
     assert (display.ax_.lines[2].get_xdata() == DAYS[3::4].repeat(copies)).all()
     labels = display.ax_.get_legend_handles_labels()[1]
     assert {"50% band", "outside the band (25%)"} <= set(labels)
+
+
+def test_band_of_a_gi_regressor_spells_its_dates(shop):
+    model = GIRegressor(max_epochs=1, random_state=0).fit(shop, np.sin(shop["x"]))
+    display = PredictionBandDisplay.from_estimator(model, shop, coverage=0.8)
+    bounds = model.predict_interval(shop, coverage=0.8)
+    np.testing.assert_allclose([display.low, display.high], bounds)
+    assert "01 Jan" in [label.get_text() for label in display.ax_.get_xticklabels()]
+
+
+def test_without_matplotlib_the_error_names_the_cure(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install matplotlib"):
+        runpy.run_module("skdrift.plotting.__init__")
 
 
 def test_backtest_shows_errors_and_days(moons):

@@ -1,6 +1,9 @@
-"""Train on the older rows of a CSV file, and predict the newest.
+"""Forecast a CSV file
+===================
 
-python forecast_csv.py sales.csv --time date --target units
+Train on the older rows of your own file, and predict the newest::
+
+    python forecast_csv.py sales.csv --time date --target units
 """
 
 import argparse

@@ -49,5 +49,6 @@ new.plot(grid, 300 + 40 * demand(grid, cooling=1.5), "k:", label="truth")
 new.plot(X_new, y_new, "ko", label="8 rows")
 new.set(title="The new site", xlabel="temperature, standardised")
 for ax in old, new:
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="upper center")
+    ax.spines[["top", "right"]].set_visible(False)
 plt.show()

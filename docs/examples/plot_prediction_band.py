@@ -2,7 +2,7 @@
 A forecast with its band
 ========================
 
-Daily sales grow, peak each weekend and answer to promotions. The model trains on two
+Daily sales grow, follow the week and answer to promotions. The model trains on two
 years, and forecasts ten weeks with a band that should hold nine values in ten.
 """
 

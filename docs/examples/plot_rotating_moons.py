@@ -16,15 +16,17 @@ from skdrift.plotting import BoundaryDisplay
 
 X, y = make_rotating_moons(random_state=0)
 past = X["time"] <= 8
+trees = HistGradientBoostingClassifier()
 models = {
-    "GI": GIClassifier(time_column="time", random_state=0),
-    "Trees": TimeAsFeature(HistGradientBoostingClassifier(), time_column="time"),
+    "GIClassifier": GIClassifier(time_column="time", random_state=0),
+    "Boosted trees": TimeAsFeature(trees, time_column="time"),
 }
 
 figure = plt.figure(figsize=(12.5, 6.2), layout="constrained")
 for row, (name, model) in zip(figure.subfigures(2), models.items(), strict=True):
     model.fit(X[past], y[past])
     error = 1 - model.score(X[~past], y[~past])
-    row.suptitle(f"{name}: {error:.1%} error on the future", weight="bold")
+    print(f"{name}: {error:.1%} error on the future")
+    row.suptitle(name, weight="bold")
     BoundaryDisplay.from_estimator(model, X, y, ax=row.subplots(1, 5, sharey=True))
 plt.show()

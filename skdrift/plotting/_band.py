@@ -99,7 +99,7 @@ class PredictionBandDisplay:
         ax.margins(y=0.1)
         tidy(ax, times, self.time_name, self.target_name)
         mark_future(ax, times, self.train_end)
-        ax.margins(x=0.02 * tied)
+        ax.margins(x=0.02 if tied else 0.005)  # Room for the first and last dots.
         legend_above(ax)
         return self
 

@@ -13,6 +13,12 @@ COLOURS = [
     *("#0072b2", "#e66100", "#009e73", "#cc79a7", "#e6b400"),
     *("#56b4e9", "#7b4ea3", "#882255", "#999933", "#555555"),
 ]
+# For ticks a year, a month, a day, an hour, a minute and a second apart.
+DATES: dict[str, Any] = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "%Y", "%Y", "%d %b %Y", "%d %b %Y", "%d %b %Y %H:%M"],
+}
 
 
 def colour(i: int) -> str:
@@ -38,7 +44,8 @@ def tidy(ax: Any, x: np.ndarray, xlabel: str, ylabel: str) -> None:
     ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.6)
     if x.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=4, maxticks=9))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        ax.xaxis.get_offset_text().set(color=INK, fontsize="small")
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, **DATES))
 
 
 def legend_above(ax: Any, **options: Any) -> None:
