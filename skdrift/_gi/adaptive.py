@@ -12,7 +12,7 @@ from .._network import Trainer
 from .._tracking import Basis, Lesson, Tracker
 from .._training import forecast
 from .estimator import GIEstimator
-from .stages import damp
+from .plan import damp
 from .trial import Outcome
 
 MOST_OUTPUTS = 200
@@ -80,7 +80,7 @@ class AdaptiveEstimator(GIEstimator):
         """Let the trial's network track its future, to see how fast things move."""
         x, t, y, weight = trial.future
         lesson = self._lesson(t[:, 0].numpy() - trial.end, trial.forecast, y, weight)
-        unit = self._noise_size(lesson.output, lesson.y)
+        unit = self._noise_size(lesson)
         time = damp(t, trial.end, trial.plan.extrapolation)
         basis = Basis.fit(trial.module, x, time)
         tracker, tracked = Tracker.start(unit, basis.shares, is_classifier(self)), []
@@ -97,15 +97,13 @@ class AdaptiveEstimator(GIEstimator):
         t, frozen, y, weight = (np.asarray(v, float) for v in (t, output, y, weight))
         if y.shape[1] < frozen.shape[1]:  # Two logits, for one indicator.
             y = np.c_[1 - y, y]
-        weight = self._robust(weight.reshape(-1, 1), frozen, y)
-        return Lesson(t, frozen, y, np.broadcast_to(weight, y.shape))
+        weight = np.broadcast_to(weight.reshape(-1, 1), y.shape)
+        return self._robust(Lesson(t, frozen, y, weight))
 
-    def _robust(
-        self, weight: np.ndarray, output: np.ndarray, y: np.ndarray
-    ) -> np.ndarray:
-        return weight
+    def _robust(self, lesson: Lesson) -> Lesson:
+        return lesson
 
-    def _noise_size(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _noise_size(self, lesson: Lesson) -> np.ndarray:
         raise NotImplementedError
 
     def _calibrate(

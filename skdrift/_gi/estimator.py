@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.utils import check_scalar
 from torch import Tensor
 
 from .._network import (
@@ -22,8 +23,9 @@ from .._network import (
 from .._training import Net, one_thread
 from ..nn import TimeMLP
 from ..nn._hints import hints_of
+from .plan import damp
 from .seasons import find_seasons, waves
-from .stages import Stages, damp
+from .stages import Stages
 from .trial import Outcome, choose
 
 OBJECTIVES = ("gi", "erm", "grad_reg", "time_perturb")
@@ -53,8 +55,9 @@ class GIEstimator(NetworkEstimator):
     shared_delta : bool, default=False
         Use one δ for each batch, not one for each row.
     drift : {"auto", "irregular", "smooth"}, default="auto"
-        The form of the built-in network. "irregular" embeds each column finely and
-        lets time wiggle; "smooth" moves the inputs along a learned flow.
+        The form of the built-in networks, and how any module is trained. "irregular"
+        embeds each column finely and lets time wiggle; "smooth" moves the inputs along
+        a learned flow.
     extrapolation : float or "auto", default="auto"
         How far to trust the trend: 0 holds time still after the last training row,
         and 1 lets it run. It stops half a training span ahead. Seasons always go on.
@@ -64,13 +67,14 @@ class GIEstimator(NetworkEstimator):
         for the default network only.
     early_stopping : bool, default=True
         Hold short blocks of time out of pre-training, and keep the weights that do
-        best on them.
+        best on them. Not for smooth drift, nor with ``incremental``.
     incremental : bool, default=False
         Pre-train on one period after another, as the paper's IncFinetune-Time does.
     finetune_epochs : int or "auto", default="auto"
-        Passes over the newest rows with the objective.
-    finetune_window : float or duration, default=0.5
+        Passes over the newest rows with the objective. "auto" is 0 if ``incremental``.
+    finetune_window : float, duration or "auto", default="auto"
         How far back those rows go: a fraction of the training span, or a duration.
+        "auto" is half the span, or all of it for smooth drift.
 
     Attributes
     ----------
@@ -123,6 +127,7 @@ class GIEstimator(NetworkEstimator):
         return self._with_seasons(x, t)
 
     def _train(self, trainer: Trainer) -> Net:
+        self._setting("finetune_window", None)  # Check it before training.
         stages = Stages(self, trainer)
         with one_thread() if self._recipe is TimeMLP else nullcontext():
             trial = choose(self, stages)
@@ -149,9 +154,13 @@ class GIEstimator(NetworkEstimator):
             return x
         return np.concatenate([x, waves(t, self.periods_)], axis=1, dtype=np.float32)
 
-    def _length(self, name: str) -> float:
-        """A parameter that is a fraction of the training span or a duration, as t."""
+    def _setting(self, name: str, automatic: Any) -> Any:
+        """A parameter's value, unless it is "auto". Durations become lengths of t."""
         value = getattr(self, name)
+        if is_auto(value):
+            return automatic
+        if name not in ("max_delta", "finetune_window"):
+            return value
         try:
             length = value if isinstance(value, Real) else self.time_axis_.length(value)
         except ValueError as error:
@@ -171,6 +180,8 @@ class GIEstimator(NetworkEstimator):
         check_number(self.delta_steps, "delta_steps", 0)
         check_number(self.delta_lr, "delta_lr", 0.0)
         check_number(self.finetune_epochs, "finetune_epochs", 0, auto=True)
+        for name in "shared_delta", "early_stopping", "incremental":
+            check_scalar(getattr(self, name), name, (bool, np.bool_))
         if not (is_auto(self.seasons) or np.ndim(self.seasons) == 1):
             raise ValueError(
                 "seasons must be 'auto' or a list, such as ['7D'] or [], not "

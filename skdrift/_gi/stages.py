@@ -1,5 +1,6 @@
-"""How one candidate model is built, trained and carried into the future."""
+"""How one candidate model is built and trained."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,31 +12,11 @@ from .._network import Trainer, is_auto
 from .._training import Batch, Net, Rows, plain_loss
 from ..nn import gi_loss, grad_reg_loss, time_perturb_loss
 from ..nn._hints import Hints, hints_of
+from .plan import Plan
 
-REACH = 0.5  # Time stops this far past the data, in training spans.
 FINETUNE_RATE = 0.2  # Of the pre-training rate.
-FINETUNE_SHARE = 0.08  # Of its steps.
-TRIAL_SHARE = {"irregular": 0.35, "smooth": 0.7}
-FINAL_SHARE = {"irregular": 0.75, "smooth": 1.0}
-SMOOTH_TRIAL, SMOOTH_BATCH = 600, 128
-WINDOWS = {"irregular": 0.5, "smooth": 1.0}
+FINETUNE_SHARE = 0.1  # Of the automatic number of steps.
 FEWEST_TO_VALIDATE, MOST_VALIDATION = 200, 8192
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The choices that the estimator makes from the data."""
-
-    drift: str
-    extrapolation: float
-    gi_weight: float
-    max_delta: float
-
-
-def damp(t: Tensor, end: float, extrapolation: float) -> Tensor:
-    """Outside [0, end], let time run at a share of its speed, and not for ever."""
-    inside = t.clamp(0, end)
-    return inside + extrapolation * (t - inside).clamp(-REACH, REACH)
 
 
 @dataclass
@@ -50,23 +31,24 @@ class Stages:
         return hints_of(self.estimator._recipe)
 
     @property
-    def steps(self) -> float:
-        """The automatic length of pre-training, which grows as the rows' square root."""
-        n = len(self.trainer.rows)
-        return self.hints.steps * max((n / 25_000) ** 0.5, min(0.2 + n / 2000, 0.8))
-
-    @property
     def drifts(self) -> list[str]:
         """The forms that the module can be built in."""
         is_built = isinstance(self.estimator._recipe, nn.Module)
         return ["irregular"] if is_built else list(self.hints.drifts or ["irregular"])
 
+    @property
+    def finetunes(self) -> bool:
+        """By default not after incremental training, whose order that would undo."""
+        epochs = self.estimator.finetune_epochs
+        return not self.estimator.incremental if is_auto(epochs) else epochs > 0
+
     def build(self, drift: str) -> nn.Module:
+        sample = self.trainer.rows.thinned(8192).take()
         return self.trainer.build(
             self.estimator._recipe,
             n_numeric=self.estimator.encoder_.n_numeric_,
-            times=self.trainer.rows.thinned(8192).t,
-            sample=self.trainer.rows.thinned(8192).take().x,
+            sample=sample.x,
+            times=sample.t,
             **self.hints.drifts.get(drift, {}),
         )
 
@@ -75,44 +57,64 @@ class Stages:
 
     def pretrain(self, net: Net, rows: Rows, plan: Plan) -> None:
         """Minimise ℓ alone."""
+        share = plan.regime.trial_share if net.trial else plan.regime.final_share
+        stage, epochs = "trial" if net.trial else "pretrain", self.estimator.max_epochs
         train, valid = self.split(rows, plan)
-        epochs = self.estimator.max_epochs
-        if is_auto(epochs):
-            steps = self.steps * (TRIAL_SHARE if net.trial else FINAL_SHARE)[plan.drift]
-            if net.trial and plan.drift == "smooth":
-                steps = min(steps, SMOOTH_TRIAL)
-                net.batch_size = min(net.batch_size, SMOOTH_BATCH)
-                train = train.thinned(8192)
-                steps *= net.batch_size / self.trainer.batch_size
-            elif net.trial:
-                train = train.thinned(int(steps * self.trainer.batch_size))
-            epochs = self.trainer.epochs(train, steps)
+        train, epochs = self._budget(net, train, epochs, share, plan)
         if not self.estimator.incremental:
-            net.run("trial" if net.trial else "pretrain", train, epochs, valid=valid)
+            net.run(stage, train, epochs, valid=valid)
             return
         periods = torch.from_numpy(self.estimator.time_axis_.periods(rows.t.numpy()))
         for period in periods.unique():
             rate = FINETUNE_RATE if period else 1
-            net.run("pretrain", rows.where(periods == period), epochs, rate=rate)
+            net.run(stage, rows.where(periods == period), epochs, rate=rate)
 
     def finetune(self, net: Net, rows: Rows, plan: Plan) -> None:
         """Minimise the objective on the newest rows, the validation rows included."""
-        estimator = self.estimator
-        if estimator.finetune_epochs == 0:
+        if not self.finetunes:
             return
-        if is_auto(estimator.finetune_window):
-            window = WINDOWS[plan.drift]
-        else:
-            window = estimator._length("finetune_window")
-        t = rows.t
-        recent = rows.where(t >= t[-1] - window - 1e-6)
-        epochs = estimator.finetune_epochs
-        if is_auto(epochs):
-            steps = FINETUNE_SHARE * self.steps * (0.4 if net.trial else 1)
-            recent = recent.thinned(int(steps * self.trainer.batch_size))
-            epochs = self.trainer.epochs(recent, steps)
+        age = rows.t[-1] - rows.t
+        # After a gap, the newest half of the span may hold very few rows.
+        automatic = max(plan.regime.window, age[len(age) * 3 // 4])
+        window = self.estimator._setting("finetune_window", automatic)
+        recent = rows.where(age <= window + 1e-6)
+        share = FINETUNE_SHARE * (plan.regime.trial_share if net.trial else 1)
+        epochs = self.estimator.finetune_epochs
+        recent, epochs = self._budget(net, recent, epochs, share, plan)
         objective = partial(self._objective, plan)
         net.run("finetune", recent, epochs, objective=objective, rate=FINETUNE_RATE)
+
+    def split(self, rows: Rows, plan: Plan) -> tuple[Rows, Rows | None]:
+        """Validate on short blocks all along the span: neighbours are too alike."""
+        validates = self.estimator.early_stopping and not self.estimator.incremental
+        if (
+            not (validates and plan.regime.stops_early)
+            or len(rows) < FEWEST_TO_VALIDATE
+        ):
+            return rows, None
+        # Thirteen blocks, at the same rows in a trial and in the final training.
+        n = len(self.trainer.rows)
+        position = (torch.arange(len(rows), dtype=torch.float64) * 13 / n + 0.6) % 1
+        held = position < min(1 / 8, MOST_VALIDATION / n)
+        # Rows of one time are neighbours too. Keep them together, unless too many tie.
+        _, tie, size = rows.t.unique_consecutive(
+            return_inverse=True, return_counts=True
+        )
+        whole = held[size.cumsum(0) - size // 2 - 1].index_fill(0, tie[-1], False)[tie]
+        held = whole if 0.3 < whole.sum() / held.sum() < 1.7 else held
+        return rows.where(~held), rows.where(held)
+
+    def _budget(
+        self, net: Net, rows: Rows, epochs: Any, share: float, plan: Plan
+    ) -> tuple[Rows, int]:
+        """The rows and epochs of a stage. Less than one pass takes a sample."""
+        if not is_auto(epochs):
+            return rows, math.ceil(
+                epochs * (plan.regime.trial_share if net.trial else 1)
+            )
+        steps = share * self.trainer.steps(self.hints.steps)
+        rows = rows.thinned(math.ceil(steps) * self.trainer.batch_size)
+        return rows, self.trainer.epochs(rows, steps)
 
     def _objective(
         self, plan: Plan, module: nn.Module, criterion: Any, batch: Batch
@@ -133,22 +135,3 @@ class Stages:
         if estimator.objective == "time_perturb":
             return time_perturb_loss(*terms, **search)
         return gi_loss(*terms, weight=plan.gi_weight, **search)
-
-    def split(self, rows: Rows, plan: Plan) -> tuple[Rows, Rows | None]:
-        """Validate on short blocks all along the span: neighbours are too alike.
-
-        A flow is found late, after a plateau, so the smooth form never stops early.
-        """
-        stops_early = self.estimator.early_stopping and plan.drift != "smooth"
-        if not stops_early or len(rows) < FEWEST_TO_VALIDATE:
-            return rows, None
-        # Thirteen blocks, at the same rows in a trial and in the final training.
-        t = self.trainer.rows.t
-        position = (torch.arange(len(t), dtype=torch.float64) * 13 / len(t) + 0.6) % 1
-        held = position < min(1 / 8, MOST_VALIDATION / len(t))
-        # Rows of one time are neighbours too. Keep them together, unless too many tie.
-        _, group, size = t.unique_consecutive(return_inverse=True, return_counts=True)
-        whole = held[size.cumsum(0) - size // 2 - 1][group][: len(rows)]
-        held = held[: len(rows)]
-        held = whole if 0.3 < whole.sum() / held.sum() < 2 else held
-        return rows.where(~held), rows.where(held)

@@ -19,8 +19,9 @@ from .._training import Batch, forecast
 from .adaptive import AdaptiveEstimator
 from .trial import Outcome
 
-NOISE_ROWS = 12_000
-ROBUST = {"squared_error": np.inf, "huber": 1.0, "absolute_error": 0.05}
+NOISE_ROWS = 8192
+# In deviations of y: where a robust loss turns linear, and where misses are cut off.
+BENDS, WILD = {"huber": 1.0, "absolute_error": 0.05}, 10
 
 
 @declared
@@ -90,16 +91,20 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         quantiles = forecast(self.noise_, torch.cat([x, output.to(x)], dim=1), t)
         return quantiles.view(*output.shape, -1).numpy()
 
-    def _noise_size(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
-        miss = y - output
-        weight = self._robust(np.ones((len(y), 1)), output, y)
-        return np.sqrt((weight**2 * miss**2).mean(0) / weight.mean(0)).clip(1e-3)
+    def _noise_size(self, lesson: Lesson) -> np.ndarray:
+        """The σ under which a weighted row gets its due: σ² = E[w²r²] / E[w]."""
+        pull = lesson.weight * (lesson.y - lesson.output)
+        return np.sqrt((pull**2).mean(0) / lesson.weight.mean(0)).clip(1e-3)
 
-    def _robust(
-        self, weight: np.ndarray, output: np.ndarray, y: np.ndarray
-    ) -> np.ndarray:
-        """Weights under which least squares has the slope of the loss."""
-        return weight / np.maximum(abs(y - output) / ROBUST[self.target_.loss_name], 1)
+    def _robust(self, lesson: Lesson) -> Lesson:
+        """Reweigh the rows so that least squares has the slope of a robust loss."""
+        if self.target_.loss_name not in BENDS:
+            return lesson
+        miss = (lesson.y - lesson.output).clip(-WILD, WILD)
+        weight = lesson.weight / np.maximum(
+            abs(miss) / BENDS[self.target_.loss_name], 1
+        )
+        return lesson._replace(y=lesson.output + miss, weight=weight)
 
     def _calibrate(
         self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
@@ -134,11 +139,11 @@ class GIClassifier(AdaptiveEstimator, NetworkClassifier):
         logits = self._tracked(x, t).numpy()
         return torch.from_numpy(self.temperature_.apply(logits, self._doubt(t)))
 
-    def _noise_size(self, output: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _noise_size(self, lesson: Lesson) -> np.ndarray:
         """A label says as much of a logit as a reading with variance 1 / p(1 - p)."""
-        p = self.target_.probabilities(torch.from_numpy(output)).numpy()
+        p = self.target_.probabilities(torch.from_numpy(lesson.output)).numpy()
         variance = max((p * (1 - p)).mean(), 1 / 16)
-        return np.full(output.shape[1], variance**-0.5)
+        return np.full(lesson.y.shape[1], variance**-0.5)
 
     def _calibrate(
         self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray

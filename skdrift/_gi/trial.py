@@ -7,23 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._network import is_auto
 from .._training import Batch, Rows, forecast
-from .stages import Plan, Stages, damp
+from .plan import REGIMES, Plan, damp
+from .stages import Stages
 
 FUTURE_SHARE = 0.2
 FEWEST_ROWS, FEWEST_TO_CHOOSE, MOST_ROWS = 5, 20, 4096  # In the future.
 STALE = 1.5  # A model is stale if its error grows so much beyond its data.
-# One holdout is one draw of the future, so a change of plan must cut the error clearly:
-MARGIN = 0.85  # for the trend or another GI term,
-SMOOTH_MARGIN = {
-    True: 0.7,
-    False: 0.5,
-}  # for the smooth form, by whether it has a trend.
-GI_TERMS = {  # (λ, Δ). Noisy levels want a long lever; a flow's curves, a short one.
-    "irregular": [(3.0, 0.4), (1.0, 0.1)],
-    "smooth": [(1.0, 0.1), (3.0, 0.4)],
-}
+# One holdout is one draw of the future, so a bolder plan must cut the error clearly:
+MARGIN = 0.85  # to this share for the trend, or for the rival GI term;
+TREND_MARGIN, HELD_MARGIN = 0.7, 0.5  # to these for the smooth form, running or held.
 LOG = []
 
 
@@ -41,28 +34,22 @@ class Outcome:
 def choose(estimator: Any, stages: Stages) -> Outcome:
     """Settle each parameter that is "auto". The first option is the cautious one."""
 
-    def setting(name: str, automatic: Any) -> Any:
-        value = getattr(estimator, name)
-        if is_auto(value):
-            return automatic
-        return estimator._length(name) if name == "max_delta" else value
-
     def plans(drift: str, extrapolation: float) -> list[Plan]:
         return [
             Plan(drift, extrapolation, setting("gi_weight", w), setting("max_delta", d))
-            for w, d in GI_TERMS[drift]
+            for w, d in REGIMES[drift].gi_terms
         ]
 
+    setting, rows = estimator._setting, stages.trainer.rows
     drifts = list(dict.fromkeys(setting("drift", drift) for drift in stages.drifts))
     hold, run = setting("extrapolation", 0.0), setting("extrapolation", 1.0)
     cautious = plans(drifts[0], hold)[0]
-    rows = stages.trainer.rows
-    is_past = _is_past(rows.t)
-    if len(rows) < 5 * FEWEST_ROWS:  # The errors of an untrained module are a safe bet.
+    if len(rows) < 5 * FEWEST_ROWS:  # An untrained module's errors are a safe guess.
         return Trial(stages, rows, rows).outcome(cautious, stages.build(cautious.drift))
+    is_past = _is_past(rows.t)
     trial = Trial(stages, rows.where(is_past), rows.where(~is_past))
     best = trial.pretrained(cautious)
-    if len(trial.future.t) < FEWEST_TO_CHOOSE:
+    if len(trial.future.t) < FEWEST_TO_CHOOSE or rows.t[0] == rows.t[-1]:
         return best
 
     if len(drifts) == 1:
@@ -70,12 +57,13 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
     elif stages.hints.images or trial.is_stale(best):
         held = trial.pretrained(plans("smooth", hold)[0])
         smooth = trial.better(held, trial.extrapolated(held, run), MARGIN)
-        best = trial.better(best, smooth, SMOOTH_MARGIN[smooth.plan.extrapolation > 0])
+        margin = TREND_MARGIN if smooth.plan.extrapolation else HELD_MARGIN
+        best = trial.better(best, smooth, margin)
 
-    usual, other = plans(best.plan.drift, best.plan.extrapolation)
-    if usual == other or estimator.objective == "erm" or not estimator.finetune_epochs:
+    usual, rival = plans(best.plan.drift, best.plan.extrapolation)
+    if usual == rival or estimator.objective == "erm" or not stages.finetunes:
         return best
-    return trial.better(trial.tuned(best, usual), trial.tuned(best, other), MARGIN)
+    return trial.better(trial.tuned(best, usual), trial.tuned(best, rival), MARGIN)
 
 
 def _is_past(t: Tensor) -> Tensor:
@@ -91,7 +79,7 @@ class Trial:
     """Trains briefly on the past, and scores on the future."""
 
     def __init__(self, stages: Stages, past: Rows, future: Rows) -> None:
-        self.stages, self.past = stages, past
+        self.stages, self.past, self.error = stages, past, stages.trainer.target.error
         self.end, self.future = float(past.t[-1]), future.thinned(MOST_ROWS).take()
 
     def pretrained(self, plan: Plan) -> Outcome:
@@ -114,9 +102,7 @@ class Trial:
         if unseen is None:
             return True
         x, t, y, weight = unseen.thinned(MOST_ROWS).take()
-        usual = self.stages.trainer.target.error(
-            forecast(outcome.module, x, t), y, weight
-        )
+        usual = self.error(forecast(outcome.module, x, t), y, weight)
         LOG.append(round(self._error(outcome) / float(usual), 2))
         return self._error(outcome) > STALE * usual
 
@@ -130,6 +116,4 @@ class Trial:
         return Outcome(plan, module, self.end, self.future, output)
 
     def _error(self, outcome: Outcome) -> float:
-        return float(
-            self.stages.trainer.target.error(outcome.forecast, *self.future[2:])
-        )
+        return float(self.error(outcome.forecast, self.future.y, self.future.weight))

@@ -8,7 +8,8 @@ from scipy import interpolate, optimize, special
 from .noise import SCORES
 
 COVERAGE = 0.9  # Where the bands are made exact.
-LEAST_GROWTH = 0.05  # The share of the forward variance that is due to staleness.
+LEAST_GROWTH = 0.05  # The least share of the forward variance put down to staleness.
+MOST_HEAT = 4.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Temperature:
     def fit(
         cls, logits: np.ndarray, y: np.ndarray, weight: np.ndarray, doubt: np.ndarray
     ) -> "Temperature":
-        """The growth with the least log loss. A single logit has a single indicator."""
+        """Half the growth with the least log loss: the holdout is a single draw."""
         is_binary = logits.shape[1] == 1
         y = np.c_[1 - y, y] if is_binary else y
         centre = np.log((weight * y).sum(0) + 1)
@@ -79,14 +80,11 @@ class Temperature:
 
         options = {"xatol": 0.01}
         heat = optimize.minimize_scalar(loss, bounds=(0, MOST_HEAT), options=options).x
-        return cls(centre, float(heat / doubt.mean()))
+        return cls(centre, float(heat / 2 / doubt.mean()))
 
     def apply(self, logits: np.ndarray, doubt: np.ndarray) -> np.ndarray:
         heat = np.sqrt(1 + self.growth * doubt[:, None])
         return self.centre + (logits - self.centre) / heat
-
-
-MOST_HEAT = 3.0
 
 
 def _at(noise: np.ndarray, z: np.ndarray | float) -> np.ndarray:

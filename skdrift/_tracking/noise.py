@@ -9,7 +9,7 @@ from .._training import Batch, Net, Rows, seeded
 from ..nn import TimeMLP
 
 SCORES = np.array([-2.3, -1.645, -0.8, 0, 0.8, 1.645, 2.3])  # Normal scores z.
-STEPS, MOST_EPOCHS, BATCH_SIZE, RATE = 120, 12, 256, 0.02
+STEPS, MOST_EPOCHS, BATCH_SIZE, RATE = 90, 12, 256, 0.025
 
 
 class Noise(nn.Module):
@@ -28,7 +28,7 @@ class Noise(nn.Module):
         k, n = rows.y.shape[1], len(SCORES)
         self.network = TimeMLP(
             rows.x.shape[1], k * (n + 1), hidden=(32,), members=1, n_trelu=0,
-            n_time=1, n_ramps=4, time_input=False, sample=rows.x, times=rows.t,
+            n_time=5, ramps=True, sample=rows.x, times=rows.t,
         )  # fmt: skip
         start = rows.y.quantile(_levels(), dim=0).T
         gaps = start.diff()

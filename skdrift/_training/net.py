@@ -122,7 +122,15 @@ class Net(NeuralNet):
     def notify(self, method_name: str, **kwargs: Any) -> None:
         """skorch stops early by a KeyboardInterrupt. Any other one is a real Ctrl-C."""
         getattr(self, method_name)(self, **kwargs)
+        unvalidated = method_name == "on_epoch_end" and kwargs["dataset_valid"] is None
         for _, callback in self.callbacks_:
+            watched = getattr(callback, "monitor", None)
+            if (
+                unvalidated
+                and isinstance(watched, str)
+                and watched not in self.history[-1]
+            ):
+                continue  # It watches validation rows, and this stage has none.
             try:
                 getattr(callback, method_name)(self, **kwargs)
             except KeyboardInterrupt:

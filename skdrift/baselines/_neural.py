@@ -51,9 +51,7 @@ class NeuralBaseline(NetworkEstimator):
     def _epochs(self, trainer: Trainer) -> int:
         if not is_auto(self.max_epochs):
             return int(self.max_epochs)
-        n = len(trainer.rows)
-        steps = STEPS * max((n / 25_000) ** 0.5, min(0.2 + n / 2000, 1))
-        return trainer.epochs(trainer.rows, steps)
+        return trainer.epochs(trainer.rows, trainer.steps(STEPS))
 
     @staticmethod
     def _split(rows: Rows) -> tuple[Rows, Rows | None]:

@@ -9,7 +9,7 @@ class Hints:
     """Kept in a module class's attribute ``hints``. Others get these defaults."""
 
     lr: float = 0.003
-    steps: int = 1000  # Of pre-training, for 25,000 rows.
+    steps: int = 800  # Of pre-training, for 25,000 rows.
     images: bool = False  # Scale all columns alike.
     drifts: dict[str, dict[str, Any]] = field(default_factory=dict)  # Its arguments.
 

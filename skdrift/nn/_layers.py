@@ -60,6 +60,31 @@ class Time2Vec(nn.Module):
         return torch.cat([linear, periodic.sin()], dim=1)
 
 
+class Ramps(nn.Module):
+    """Features of time: the trend ``2t - 1``, then ramps from -½ to ½, one after another.
+
+    Each ramp takes an equal share of the distinct ``times``, so none lies in a gap.
+    """
+
+    slope: Tensor
+    offset: Tensor
+    limit: Tensor
+
+    def __init__(self, n_outputs: int, times: Tensor | None = None) -> None:
+        super().__init__()
+        knots = torch.linspace(0, 1, n_outputs)
+        if times is not None and len(times := times.unique()) > 1:
+            knots = times.quantile(knots.to(times))
+        slope = torch.cat([torch.tensor([2.0]), 1 / knots.diff().clamp(1e-6)])
+        middle = torch.cat([torch.tensor([0.5]), (knots[1:] + knots[:-1]) / 2])
+        self.register_buffer("slope", slope)
+        self.register_buffer("offset", -slope * middle)
+        self.register_buffer("limit", torch.tensor([1e30] + [0.5] * (n_outputs - 1)))
+
+    def forward(self, t: Tensor) -> Tensor:
+        return torch.addcmul(self.offset, t, self.slope).clamp(-self.limit, self.limit)
+
+
 class TReLU(nn.Module):
     """A ReLU whose threshold g, slope h and offset v are learned functions of time.
 

@@ -8,6 +8,7 @@ the rows' derivatives.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -127,16 +128,16 @@ def time_derivative(module: nn.Module, x: Tensor, t: Tensor) -> tuple[Tensor, Te
     t = t if t.requires_grad else t.detach().requires_grad_()
     with evaluating(module):
         value = outputs(module, x, t)
-    if value.numel() == len(t):
-        return value, _gradient(value.sum(), t).view_as(value)
-    # uᵀ·∂F/∂t is linear in u, so its gradient in u gives every output at once.
-    u = torch.zeros_like(value, requires_grad=True)
-    return value, _gradient(_gradient((u * value).sum(), t).sum(), u)
+    # One pass an output. Getting all at once takes a third derivative for the weights'
+    # gradient, which torch gets wrong through LayerNorm.
+    slopes = [_gradient(total, t) for total in value.sum(-2).flatten()]
+    by_row = torch.cat(slopes, dim=1).view(len(t), *value.shape[:-2], -1)
+    return value, by_row.movedim(0, -2)
 
 
-def outputs(module: nn.Module, x: Tensor, t: Tensor) -> Tensor:
+def outputs(module: Any, x: Tensor, t: Tensor) -> Tensor:
     """What a loss is taken on: each member's output, if the module is an ensemble."""
-    value = getattr(module, "forward_members", module)(x, t)
+    value = (module.forward_members if _is_ensemble(module) else module)(x, t)
     return value[:, None] if value.ndim == 1 else value
 
 
@@ -153,11 +154,20 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             vars(part)["training"] = True
 
 
+def _is_ensemble(module: nn.Module) -> bool:
+    """Whether it has members, and no subclass has since overridden ``forward``."""
+    methods = {"forward", "forward_members"}
+    owner = next(
+        vars(cls) for cls in type(module).__mro__ if methods & vars(cls).keys()
+    )
+    return "forward_members" in owner
+
+
 def _at_times(
     module: nn.Module, x: Tensor, t: Tensor, *others: Tensor
 ) -> tuple[Tensor, ...]:
     """The outputs at t, and in eval mode at other times, in few passes."""
-    if getattr(module, "timeless", False):  # Its hidden layers run once for all.
+    if _is_ensemble(module) and getattr(module, "timeless", False):
         return outputs(module, x, torch.cat([t, *others])).chunk(1 + len(others), -2)
     with evaluating(module):
         stacked = outputs(module, torch.cat([x] * len(others)), torch.cat(others))

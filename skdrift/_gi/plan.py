@@ -1,0 +1,44 @@
+"""The choices that a GI estimator makes from the data, and what follows from them."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+REACH = 0.5  # Time stops this far past the data, in training spans.
+
+
+@dataclass(frozen=True)
+class Regime:
+    """How to train for one kind of drift."""
+
+    trial_share: float  # Of the automatic number of steps, spent on the older rows,
+    final_share: float  # and then on all of them.
+    stops_early: bool
+    window: float  # Of fine-tuning, in training spans.
+    gi_terms: tuple[tuple[float, float], ...]  # (λ, Δ): the usual pair, and its rival.
+
+
+REGIMES = {
+    # A long lever steadies the newest level, which rests on few rows.
+    "irregular": Regime(0.35, 0.75, True, 0.5, ((3.0, 0.4), (1.0, 0.1))),
+    # A flow is found late, after a plateau; and a long lever would unbend it.
+    "smooth": Regime(0.65, 1.1, False, 1.0, ((1.0, 0.1), (3.0, 0.4))),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    drift: str
+    extrapolation: float
+    gi_weight: float
+    max_delta: float
+
+    @property
+    def regime(self) -> Regime:
+        return REGIMES[self.drift]
+
+
+def damp(t: Tensor, end: float, extrapolation: float) -> Tensor:
+    """Outside [0, end], let time run at a share of its speed, and not for ever."""
+    inside = t.clamp(0, end)
+    return inside + extrapolation * (t - inside).clamp(-REACH, REACH)
