@@ -16,7 +16,7 @@ FEWEST_ROWS, FEWEST_TO_CHOOSE, MOST_ROWS = 5, 20, 4096  # In the future.
 STALE = 1.5  # A model is stale if its error grows so much beyond its data.
 # One holdout is one draw of the future, so a bolder plan must cut the error clearly:
 MARGIN = 0.85  # to this share for the trend, or for the rival GI term;
-TREND_MARGIN, HELD_MARGIN = 0.7, 0.5  # to these for the smooth form, running or held.
+TREND_MARGIN, HELD_MARGIN = 0.7, 0.5  # to these for the smooth form, with and without a trend.
 LOG = []
 
 
@@ -56,9 +56,10 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
         best = trial.better(best, trial.extrapolated(best, run), MARGIN)
     elif stages.hints.images or trial.is_stale(best):
         held = trial.pretrained(plans("smooth", hold)[0])
-        smooth = trial.better(held, trial.extrapolated(held, run), MARGIN)
-        margin = TREND_MARGIN if smooth.plan.extrapolation else HELD_MARGIN
-        best = trial.better(best, smooth, margin)
+        running = trial.extrapolated(held, run)
+        has_trend = hold > 0 or trial.better(held, running, MARGIN) is running
+        smooth = trial.better(held, running, 1.0)
+        best = trial.better(best, smooth, TREND_MARGIN if has_trend else HELD_MARGIN)
 
     usual, rival = plans(best.plan.drift, best.plan.extrapolation)
     if usual == rival or estimator.objective == "erm" or not stages.finetunes:

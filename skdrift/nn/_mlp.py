@@ -12,7 +12,6 @@ from ._layers import PackedLinear, Ramps, Time2Vec, TReLU
 
 MOST_FLOW_COLUMNS = 64
 VARYING_RATE = 0.05  # Slow, so that a real change of shape is learnt but noise is not.
-ACT = nn.Hardswish
 
 
 class TimeMLP(nn.Module):
@@ -32,7 +31,7 @@ class TimeMLP(nn.Module):
     members : int, default=4
         How many networks are averaged.
     n_trelu : int, default=1
-        How many hidden layers, from the deepest up, use TReLU. The rest use SiLU.
+        How many hidden layers, from the deepest up, use TReLU. The rest, Hardswish.
     tied : bool, default=True
         Whether each TReLU's offset is its threshold, or is learned.
     n_time : int, default=8
@@ -108,7 +107,7 @@ class TimeMLP(nn.Module):
         widths = [n_features + n_bins + self.sees_time * n_time, *hidden]
         self.layers = nn.ModuleList(PackedLinear(members, *w) for w in pairwise(widths))
         self.activations = nn.ModuleList(
-            TReLU(width, n_time, tied, members) if depth <= n_trelu else ACT()
+            TReLU(width, n_time, tied, members) if depth <= n_trelu else nn.Hardswish()
             for width, depth in zip(hidden, range(len(hidden), 0, -1), strict=True)
         )
         self.varying = None
