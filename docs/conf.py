@@ -2,6 +2,8 @@
 
 from importlib import metadata
 
+from docutils.utils import get_source_line
+
 project = "skdrift"
 release = metadata.version(project)
 
@@ -12,7 +14,8 @@ extensions = [
     "sphinx.ext.autosummary",
     "sphinx_gallery.gen_gallery",
 ]
-exclude_patterns = ["_build", "examples"]
+exclude_patterns = ["_build", "_templates", "examples"]
+templates_path = ["_templates"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
@@ -38,3 +41,12 @@ sphinx_gallery_conf = {
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+
+
+def is_inherited(app, domain, node):
+    """scikit-learn's docstrings cite its own manual, which is not at hand."""
+    return "docstring of sklearn." in get_source_line(node)[0] or None
+
+
+def setup(app):
+    app.connect("warn-missing-reference", is_inherited, priority=0)
