@@ -43,10 +43,11 @@ html_title = project
 html_show_copyright = False
 
 
-def is_inherited(app, domain, node):
+def unlink_inherited(app, env, node, text):
     """scikit-learn's docstrings cite its own manual, which is not at hand."""
-    return "docstring of sklearn." in get_source_line(node)[0] or None
+    source = get_source_line(node)[0] or ""
+    return text if "docstring of sklearn." in source else None
 
 
 def setup(app):
-    app.connect("warn-missing-reference", is_inherited, priority=0)
+    app.connect("missing-reference", unlink_inherited)
