@@ -9,7 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from .._base import atomic
-from .._table import TableEncoder, TimeAxis, check_table, check_weights, take_rows
+from .._table import (
+    TableEncoder,
+    TimeAxis,
+    check_table,
+    check_weights,
+    row_digest,
+    take_rows,
+)
 from .._training import Batch, Net, Rows, forecast
 from .parameters import Routing, check_number, declared
 from .targets import Target
@@ -30,7 +37,7 @@ class NetworkEstimator(Routing):
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" suits it to the network.
     batch_size : int or "auto", default="auto"
-        "auto" is about twice the square root of the number of rows, up to 1024.
+        "auto" grows with the table, up to 1024.
     optimizer : torch optimizer class, optional
         By default AdamW, with β₂ 0.95 and weight decay 0.1. Set its arguments as
         ``optimizer__weight_decay=0``.
@@ -68,6 +75,7 @@ class NetworkEstimator(Routing):
     verbose: int = 0
 
     @atomic
+    @torch.inference_mode(False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table with a time column.
 
@@ -93,7 +101,8 @@ class NetworkEstimator(Routing):
         x = self._fit_features(x, t, y)
         rows = _in_time_order(x, t, y, weight / weight.mean())
         generator = torch.Generator().manual_seed(seed)
-        net = self._train(Trainer(self, self.target_, rows, generator))
+        with torch.autocast(torch.device(self.device).type, enabled=False):
+            net = self._train(Trainer(self, self.target_, rows, generator))
         self.module_ = net.module_.cpu()
         self.module_.zero_grad()
         self.history_ = [
@@ -167,6 +176,11 @@ class NetworkEstimator(Routing):
                 "optimizer must be a class, such as torch.optim.SGD, not "
                 f"{self.optimizer!r}."
             )
+        if not (self.callbacks is None or _are_callbacks(self.callbacks)):
+            raise ValueError(
+                "callbacks must be a list of skorch callbacks, such as "
+                f"[EarlyStopping()], not {self.callbacks!r}."
+            )
         try:
             torch.empty(0, device=self.device)
         except (AssertionError, RuntimeError, TypeError) as error:
@@ -180,14 +194,19 @@ class NetworkEstimator(Routing):
         return tags
 
 
+def _are_callbacks(items: Any) -> bool:
+    """Each may be a class or an instance, alone or as ``(name, callback)``."""
+    return isinstance(items, list) and all(
+        hasattr(item[-1] if isinstance(item, tuple | list) else item, "on_epoch_end")
+        for item in items
+    )
+
+
 def _in_time_order(
     x: np.ndarray, t: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> Rows:
     """Ties go by a hash of the row, so that the order of the table does not matter."""
     parts = x, t[:, None], y, weight[:, None]
     table = Batch(*(torch.from_numpy(np.asarray(part, np.float32)) for part in parts))
-    digest = np.zeros(len(t), np.uint32)
-    for part in table:
-        odd = np.random.default_rng(0).integers(2**32, size=part.shape[1]) | 1
-        digest += part.numpy().view(np.uint32) @ odd.astype(np.uint32)
+    digest = row_digest(*(part.numpy() for part in table))
     return Rows(table, torch.from_numpy(np.lexsort((digest, t))))

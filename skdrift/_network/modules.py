@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from .._training import Batch, evaluating
-from .parameters import unknown_name
+from .parameters import check_routed, name_of
 from .targets import Labels, Target
 
 # Other names under which a constructor may ask for the widths.
@@ -18,33 +18,48 @@ SYNONYMS = {
 }
 
 
-def build(recipe: Any, given: dict[str, Any], offered: dict[str, Any]) -> nn.Module:
-    """Copy an instance, or call a class with ``given`` and what it asks of ``offered``."""
+def build(recipe: Any, routed: dict[str, Any], offered: dict[str, Any]) -> nn.Module:
+    """Copy an instance, or call a class with ``module__*`` and the offers it takes."""
     if isinstance(recipe, nn.Module):
-        if given:
+        if routed:
             raise ValueError(
-                f"module__{next(iter(given))} needs module to be a class, but it is an "
-                f"instance. Pass module={type(recipe).__name__}."
+                f"{next(iter(routed))} needs module to be a class, but it is an "
+                f"instance. Pass module={name_of(recipe)}."
             )
         return copy.deepcopy(recipe)
-    if not callable(recipe):
+    module = _call(recipe, routed, offered) if callable(recipe) else None
+    if not isinstance(module, nn.Module):
         raise ValueError(
             "module must be a torch module with forward(x, t), as a class or an "
             f"instance, not {recipe!r}. Pass the time column as time_column=."
         )
-    asked = inspect.signature(recipe).parameters
-    if not any(p.kind is p.VAR_KEYWORD for p in asked.values()):
-        for name in given.keys() - asked.keys():
-            known = [f"module__{parameter}" for parameter in asked]
-            raise unknown_name(f"module__{name}", _name(recipe), known)
+    return module
+
+
+def _call(recipe: Any, routed: dict[str, Any], offered: dict[str, Any]) -> Any:
+    check_routed(routed, recipe)
     for name, synonyms in SYNONYMS.items():
         offered = offered | dict.fromkeys(synonyms, offered[name])
-    return recipe(**{k: v for k, v in offered.items() if k in asked} | given)
+    asked = inspect.signature(recipe).parameters
+    arguments = {name: value for name, value in offered.items() if name in asked}
+    arguments |= {name.removeprefix("module__"): v for name, v in routed.items()}
+    try:
+        return recipe(**arguments)
+    except TypeError as error:
+        raise ValueError(
+            f"{name_of(recipe)} could not be built: {error}. Set its arguments as "
+            "module__name=. It is given n_features and n_outputs if it names them."
+        ) from error
 
 
 @torch.no_grad()
-def check_shapes(module: nn.Module, batch: Batch, target: Target) -> None:
+def check_module(module: nn.Module, batch: Batch, target: Target) -> None:
     """Try a few rows, which also builds lazy layers. Nothing may broadcast later."""
+    if not any(weights.requires_grad for weights in module.parameters()):
+        raise ValueError(
+            f"{name_of(module)} has no weights to train. Give it a layer with "
+            "requires_grad=True."
+        )
     x, t = batch.x, batch.t
     contract = (
         f"forward(x, t) gets x of shape (n, {x.shape[1]}), the encoded table without "
@@ -55,14 +70,12 @@ def check_shapes(module: nn.Module, batch: Batch, target: Target) -> None:
         with evaluating(module):
             output = module(x, t)
     except (RuntimeError, TypeError) as error:
-        raise ValueError(f"{_name(module)} failed: {error}. {contract}") from error
-    allowed = [(len(x), target.n_outputs)]
+        raise ValueError(f"{name_of(module)} failed: {error}. {contract}") from error
+    allowed: list[tuple] = [(len(x), target.n_outputs)]
     if target.n_outputs == 1:
         allowed += [(len(x),), (len(x), 1 + isinstance(target, Labels))]
     found = tuple(output.shape) if torch.is_tensor(output) else type(output).__name__
     if found not in allowed:
-        raise ValueError(f"{_name(module)} returned {found} for n={len(x)}. {contract}")
-
-
-def _name(recipe: Any) -> str:
-    return getattr(recipe, "__name__", type(recipe).__name__)
+        raise ValueError(
+            f"{name_of(module)} returned {found} for n={len(x)}. {contract}"
+        )

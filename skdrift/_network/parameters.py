@@ -47,7 +47,7 @@ def declared(cls: Class) -> Class:
 
 
 class Routing(Estimator):
-    """Treats skorch's ``module__*``, ``optimizer__*`` and ``callbacks__*`` as its own."""
+    """Takes skorch's ``module__*``, ``optimizer__*`` and ``callbacks__*`` too."""
 
     _routed: dict[str, Any]
 
@@ -82,6 +82,21 @@ def unknown_name(name: str, owner: str, known: Collection[str]) -> ValueError:
     close = difflib.get_close_matches(name, known, n=1)
     cure = f"Did you mean {close[0]!r}?" if close else "Remove it."
     return ValueError(f"{name!r} is not a parameter of {owner}. {cure}")
+
+
+def check_routed(names: Collection[str], recipe: Any) -> None:
+    """Each ``route__name`` must name an argument of the class that it goes to."""
+    asked = inspect.signature(recipe).parameters
+    if any(p.kind is p.VAR_KEYWORD for p in asked.values()):
+        return
+    for name in names:
+        route, _, argument = name.partition("__")
+        if argument not in {*asked, "param_groups"}:
+            raise unknown_name(name, name_of(recipe), [f"{route}__{a}" for a in asked])
+
+
+def name_of(recipe: Any) -> str:
+    return getattr(recipe, "__name__", type(recipe).__name__)
 
 
 def is_auto(value: Any) -> bool:

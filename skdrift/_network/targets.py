@@ -130,6 +130,10 @@ class Labels:
             )
         return codes[:, None] == np.arange(len(self.classes))[-self.n_outputs :]
 
+    def decode(self, indicators: np.ndarray) -> np.ndarray:
+        codes = indicators.argmax(1) if self.n_outputs > 1 else indicators[:, 0]
+        return self.classes[codes.astype(int)]
+
     def probabilities(self, output: Tensor) -> Tensor:
         """Of every class."""
         if output.shape[-1] == 1:
@@ -160,6 +164,8 @@ def _array(y: Any) -> np.ndarray:
             "This estimator requires y to be passed, but the target y is None."
         )
     values = np.asarray(y)
+    if values.dtype.kind == "U" and (values != np.asarray(y, object)).any():
+        values = np.asarray(y, object)  # numpy turned a list's NaN or 1 into text.
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported in y. Give real numbers.")
     if values.ndim not in (1, 2) or not values.size:

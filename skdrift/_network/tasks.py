@@ -1,6 +1,7 @@
 """Where regressors and classifiers differ: target coding, loss and output."""
 
-from typing import Any
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -23,6 +24,8 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
     """
 
     loss: str = "squared_error"
+    if TYPE_CHECKING:
+        target_: Numbers = field(init=False)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row's target at its own time."""
@@ -53,6 +56,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
     """
 
     class_weight: dict | str | None = None
+    if TYPE_CHECKING:
+        target_: Labels = field(init=False)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, for each row at its own time."""

@@ -7,7 +7,7 @@ turns what was read into a network's input.
 
 from .checks import check_table, check_weights
 from .encoder import TableEncoder
-from .frame import take_rows
+from .frame import row_digest, take_rows
 from .numbers import read_numbers
 from .reader import Reading, TableReader
 from .time import TimeAxis
@@ -20,5 +20,6 @@ __all__ = [
     "check_table",
     "check_weights",
     "read_numbers",
+    "row_digest",
     "take_rows",
 ]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .frame import row_digest
 from .levels import LevelEncoding, frequent_codes, level_statistics, time_folds
 from .reader import Reading, TableReader, check_size
 from .scaling import centre_and_scale, squash
@@ -104,7 +105,8 @@ class TableEncoder:
             by_level = np.empty((0, 0), dtype=np.float32)
             if many:
                 if folds is None:
-                    folds = time_folds(reading.t, self._generator())
+                    digest = row_digest(*reading[:2], y.astype(np.float32))
+                    folds = time_folds(reading.t, digest, self._generator())
                 by_level, by_row = level_statistics(codes, n_levels, y, folds)
                 cross_fitted[self.width_] = by_row
             self.encodings_.append(LevelEncoding(hot, by_level))

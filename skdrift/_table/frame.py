@@ -171,3 +171,13 @@ def unreadable(value: Any, name: Any) -> Exception:
         f"Column {name!r} holds {value!r:.60}, but each cell of the argument must be "
         "a string, a number or a date. Drop the column, or spread it over several."
     )
+
+
+def row_digest(*matrices: np.ndarray) -> np.ndarray:
+    """A hash of each row's bits, to sort rows into an order of their own."""
+    digest, random = np.zeros(len(matrices[0]), np.uint64), np.random.default_rng(0)
+    for matrix in matrices:
+        words = np.ascontiguousarray(matrix).view(np.uint32)
+        factors = random.integers(2**64, size=words.shape[1], dtype=np.uint64)
+        digest += np.einsum("ij,j->i", words, factors)
+    return digest

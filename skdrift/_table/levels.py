@@ -44,13 +44,15 @@ class LevelEncoding:
         ]
 
 
-def time_folds(t: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Equal blocks of consecutive times, with ties broken at random.
+def time_folds(
+    t: np.ndarray, digest: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Equal blocks of consecutive times. Ties go at random, whatever the rows' order.
 
     Rows of one order or one session sit in one block, so that their level looks as new
     to them in training as the next order's will at predict.
     """
-    shuffled = random.permutation(len(t))
+    shuffled = random.permutation(np.lexsort((digest, t)))
     folds = np.empty(len(t), dtype=np.intp)
     order = shuffled[np.argsort(t[shuffled], kind="stable")]
     folds[order] = np.arange(len(t)) * FOLDS // len(t)
@@ -85,7 +87,7 @@ def level_statistics(
     def summarise(sums: np.ndarray, share: float) -> np.ndarray:
         count, total = sums[..., :1], sums[..., 1:]
         both = np.log1p(count / share), total / (count + SMOOTHING)
-        return np.concatenate(both, axis=-1, dtype=np.float32)
+        return np.concatenate(both, axis=-1)
 
     by_level = summarise(sums.sum(0), 1)
     by_row = summarise(sums.sum(0) - sums, 1 - 1 / FOLDS)[folds, codes]
@@ -93,4 +95,9 @@ def level_statistics(
     centre, scale = by_row[:, 0].mean(), max(by_row[:, 0].std(), 0.5)
     for statistics in by_level, by_row:
         statistics[:, 0] = (statistics[:, 0] - centre) / scale
-    return by_level, by_row
+    return _rounded(by_level), _rounded(by_row)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """Without the last digits of a sum, or the sign of a zero: row order sets those."""
+    return (np.rint(values * 2**24) / 2**24 + 0.0).astype(np.float32)
