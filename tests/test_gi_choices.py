@@ -1,0 +1,98 @@
+"""What the GI estimators choose from the data, and setting it by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import root_mean_squared_error as rmse
+
+from skdrift import GIClassifier, GIRegressor
+from skdrift.datasets import make_drifting_trend, make_rotating_moons
+
+SETTINGS = {"time_column": "time", "random_state": 0}
+
+
+def split(X, y):
+    past = X["time"] < 9
+    return X[past], y[past], X[~past], y[~past]
+
+
+@pytest.fixture(scope="module")
+def trend():
+    X, y, *future = split(*make_drifting_trend(random_state=1))
+    return GIRegressor(**SETTINGS).fit(X, y), X, y, *future
+
+
+def test_a_smooth_trend_is_extrapolated(trend):
+    model, X, _, X_next, y_next = trend
+    assert (model.drift_, model.seasons_) == ("smooth", [])
+    assert model.extrapolation_ > 0.5
+    held = model.predict(X_next.assign(time=X["time"].max()))
+    assert rmse(y_next, model.predict(X_next)) < 0.8 * rmse(y_next, held)
+
+
+def test_a_turning_boundary_is_extrapolated():
+    X, y, X_next, y_next = split(*make_rotating_moons(1100, random_state=1))
+    model = GIClassifier(**SETTINGS).fit(X, y)
+    assert model.score(X_next, y_next) > 0.9
+    assert np.isfinite(model.predict_proba(X.assign(time=1e12))).all()
+
+
+@pytest.mark.parametrize("time", [30, 1e4, 1e300, -1e4])
+def test_far_predictions_stay_sane(trend, time):
+    model, X, y = trend[:3]
+    assert np.abs(model.predict(X.assign(time=time))).max() < 3 * np.abs(y).max()
+
+
+@pytest.mark.parametrize("jump_at", [np.inf, 7.8], ids=["no drift", "jump"])
+def test_without_a_trend_time_is_held(jump_at):
+    X, _ = make_drifting_trend(1200, random_state=2)
+    noise = np.random.default_rng(0).normal(0, 0.3, 1200)
+    truth = X["x0"] + np.sin(X["x1"]) + 3 * (X["time"] > jump_at)
+    X, y, X_next, y_next = split(X, truth + noise)
+    model = GIRegressor(**SETTINGS).fit(X, y)
+    assert (model.extrapolation_, model.seasons_) == (0, [])
+    assert rmse(y_next, model.predict(X_next)) < (1.2 if jump_at < 9 else 0.5)
+    np.testing.assert_allclose(
+        model.predict(X_next.assign(time=99)), model.predict(X_next)
+    )
+
+
+def test_each_choice_can_be_set_by_hand(table, quick):
+    chosen = {"drift": "smooth", "extrapolation": 0.5, "gi_weight": 0.25}
+    by_hand = quick | chosen | {"max_delta": "30D", "seasons": ["10D"]}
+    model = GIRegressor(**by_hand).fit(*table)
+    assert {name: getattr(model, f"{name}_") for name in chosen} == chosen
+    assert model.max_delta_ == pytest.approx(30 / 299)
+    assert model.seasons_ == [pd.Timedelta("10D")]
+
+
+@pytest.mark.parametrize("extrapolation", [0.0, 0.5, 1.0])
+def test_extrapolation_is_the_speed_of_time(quick, extrapolation):
+    t = np.linspace(0, 10, 300)
+    by_hand = {"drift": "smooth", "extrapolation": extrapolation, "max_epochs": 15}
+    model = GIRegressor(time_column=0, **quick | by_hand).fit(t[:, None], t)
+    assert model.predict([[12]]) == pytest.approx(10 + 2 * extrapolation, abs=0.5)
+
+
+def test_each_setting_of_the_objective_matters(table, quick):
+    def predictions(**settings):
+        model = GIRegressor(**quick | {"max_epochs": 3} | settings).fit(*table)
+        assert model.score(*table) > 0.7
+        return tuple(model.predict(table[0]))
+
+    results = [
+        predictions(objective="erm"),
+        predictions(),
+        predictions(objective="grad_reg"),
+        predictions(objective="time_perturb"),
+        predictions(gi_weight=5.0),
+        predictions(max_delta=0.5),
+        predictions(delta_steps=2),
+        predictions(shared_delta=True),
+        predictions(finetune_window="30D"),
+        predictions(finetune_epochs=0),
+        predictions(early_stopping=False),
+        predictions(incremental=True),
+    ]
+    assert len(set(results)) == len(results)
+    assert predictions(gi_weight=0.0) == results[0]
