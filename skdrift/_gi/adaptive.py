@@ -1,5 +1,6 @@
 """Keeping a fitted GI estimator current, without training it again."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._network import Trainer
-from .._tracking import Basis, Lesson, Tracker
+from .._tracking import Basis, Guess, Lesson, Tracker
 from .._training import forecast
 from .estimator import GIEstimator
 from .plan import damp
@@ -48,17 +49,22 @@ class AdaptiveEstimator(GIEstimator):
         x, t = self.encoder_.transform(X)
         order = np.flatnonzero(weight)
         order = order[np.argsort(t[order], kind="stable")]
-        tracker = self.tracker_
-        for rows in np.split(order, range(BLOCK_ROWS, len(order), BLOCK_ROWS)):
-            inputs = self._module_inputs(x[rows], t[rows])
-            output = forecast(self.module_, *inputs)
-            lesson = self._lesson(
-                t[rows] - self.end_, output, encoded[rows], weight[rows]
-            )
-            for part, features in self.basis_.features(self.module_, *inputs, output):
-                tracker, _ = tracker.learn(lesson.where(part), features)
-        self.tracker_ = tracker
+        draft = copy.copy(self)  # A failure or a Ctrl-C must leave no trace.
+        for start in range(0, len(order), BLOCK_ROWS):
+            rows = order[start : start + BLOCK_ROWS]
+            draft._learn(x[rows], t[rows], encoded[rows], weight[rows])
+        self.__dict__ = vars(draft)
         return self
+
+    def _learn(
+        self, x: np.ndarray, t: np.ndarray, y: np.ndarray, weight: np.ndarray
+    ) -> tuple[Lesson, Guess]:
+        inputs = self._module_inputs(x, t)
+        output = forecast(self.module_, *inputs)
+        lesson = self._lesson(t - self.end_, output, y, weight)
+        features = self.basis_.features(self.module_, *inputs, output)
+        self.tracker_, guess = self.tracker_.learn(lesson, features)
+        return lesson, guess
 
     def _outputs(self, X: Any) -> Tensor:
         return self._tracked(*self._encode(X))
@@ -83,15 +89,15 @@ class AdaptiveEstimator(GIEstimator):
         unit = self._noise_size(lesson)
         time = damp(t, trial.end, trial.plan.extrapolation)
         basis = Basis.fit(trial.module, x, time)
-        tracker, tracked = Tracker.start(unit, basis.shares, is_classifier(self)), []
-        if basis.layer:
-            for part, features in basis.features(trial.module, x, time, trial.forecast):
-                tracker, forecasts = tracker.learn(lesson.where(part), features)
-                tracked.append(forecasts)
+        tracker = Tracker.start(unit, basis.shares, is_classifier(self))
+        guess = Guess(lesson.output, np.zeros(len(t)))
+        if basis.layer:  # With very many outputs, a rehearsal would take too long.
+            features = basis.features(trial.module, x, time, trial.forecast)
+            tracker, guess = tracker.learn(lesson, features)
         x, t = trainer.rows.thinned(1024).take()[:2]
         self.basis_ = Basis.fit(self.module_, x, torch.full_like(t, self.end_))
         self.tracker_ = tracker.restart(self.basis_.shares)
-        self._calibrate(trainer, trial, lesson, np.vstack(tracked or [lesson.output]))
+        self._calibrate(trainer, trial, lesson, guess)
 
     def _lesson(self, t: np.ndarray, output: Tensor, y: Any, weight: Any) -> Lesson:
         t, frozen, y, weight = (np.asarray(v, float) for v in (t, output, y, weight))
@@ -107,6 +113,6 @@ class AdaptiveEstimator(GIEstimator):
         raise NotImplementedError
 
     def _calibrate(
-        self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
+        self, trainer: Trainer, trial: Outcome, lesson: Lesson, guess: Guess
     ) -> None:
         raise NotImplementedError

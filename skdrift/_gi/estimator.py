@@ -23,7 +23,7 @@ from .._network import (
 from .._training import Net, one_thread
 from ..nn import TimeMLP
 from ..nn._hints import hints_of
-from .plan import damp
+from .plan import damp, end_of
 from .seasons import find_seasons, waves
 from .stages import Stages
 from .trial import Outcome, choose
@@ -136,7 +136,7 @@ class GIEstimator(NetworkEstimator):
             stages.finetune(net, trainer.rows, plan)
             self.drift_, self.extrapolation_ = plan.drift, plan.extrapolation
             self.gi_weight_, self.max_delta_ = plan.gi_weight, plan.max_delta
-            self.end_, self.module_ = float(trainer.rows.t[-1]), net.module_.cpu()
+            self.end_, self.module_ = end_of(trainer.rows.t), net.module_.cpu()
             if isinstance(self.module_, TimeMLP):
                 self.module_.double()  # In float32, last digits depend on the batch.
             self._finish(trainer, trial)

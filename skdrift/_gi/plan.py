@@ -20,9 +20,9 @@ class Regime:
 
 REGIMES = {
     # A long lever steadies the newest level, which rests on few rows.
-    "irregular": Regime(0.35, 0.75, True, 0.5, ((3.0, 0.4), (1.0, 0.1))),
+    "irregular": Regime(0.35, 0.75, True, 0.5, ((1.0, 0.3), (1.0, 0.05))),
     # A flow is found late, after a plateau; and a long lever would unbend it.
-    "smooth": Regime(0.65, 1.1, False, 1.0, ((1.0, 0.1), (3.0, 0.4))),
+    "smooth": Regime(1.0, 1.1, False, 1.0, ((1.0, 0.1), (3.0, 0.4))),
 }
 
 
@@ -36,6 +36,12 @@ class Plan:
     @property
     def regime(self) -> Regime:
         return REGIMES[self.drift]
+
+
+def end_of(t: Tensor) -> float:
+    """The last of sorted times, bar a few strays, about which little can be learnt."""
+    strays = min(len(t) // 100, 4)
+    return float(t[-1 - strays] if t[-1] - t[-1 - strays] > 0.1 else t[-1])
 
 
 def damp(t: Tensor, end: float, extrapolation: float) -> Tensor:

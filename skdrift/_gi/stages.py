@@ -16,6 +16,7 @@ from .plan import Plan
 
 FINETUNE_RATE = 0.2  # Of the pre-training rate.
 FINETUNE_SHARE = 0.1  # Of the automatic number of steps.
+TRIAL_FINETUNE = 0.35  # Of that, in a trial.
 FEWEST_TO_VALIDATE, MOST_VALIDATION = 200, 8192
 
 
@@ -78,7 +79,7 @@ class Stages:
         automatic = max(plan.regime.window, age[len(age) * 3 // 4])
         window = self.estimator._setting("finetune_window", automatic)
         recent = rows.where(age <= window + 1e-6)
-        share = FINETUNE_SHARE * (plan.regime.trial_share if net.trial else 1)
+        share = FINETUNE_SHARE * (TRIAL_FINETUNE if net.trial else 1)
         epochs = self.estimator.finetune_epochs
         recent, epochs = self._budget(net, recent, epochs, share, plan)
         objective = partial(self._objective, plan)
@@ -113,6 +114,7 @@ class Stages:
                 epochs * (plan.regime.trial_share if net.trial else 1)
             )
         steps = share * self.trainer.steps(self.hints.steps)
+        steps = min(steps, self.hints.steps) if net.trial else steps
         rows = rows.thinned(math.ceil(steps) * self.trainer.batch_size)
         return rows, self.trainer.epochs(rows, steps)
 

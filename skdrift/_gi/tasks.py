@@ -14,7 +14,7 @@ from .._network import (
     check_number,
     declared,
 )
-from .._tracking import Bands, Lesson, Noise, Temperature
+from .._tracking import Bands, Guess, Lesson, Noise, Temperature
 from .._training import Batch, forecast
 from .adaptive import AdaptiveEstimator
 from .trial import Outcome
@@ -83,9 +83,19 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
     def _with_noise(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         x, t = self._encode(X)
         output = self._tracked(x, t)
+        return output.numpy(), self._noise_at(x, t, output), self._doubt(t)
+
+    def _learn(
+        self, x: np.ndarray, t: np.ndarray, y: np.ndarray, weight: np.ndarray
+    ) -> tuple[Lesson, Guess]:
+        lesson, guess = super()._learn(x, t, y, weight)
+        noise = self._noise_at(x, t, torch.from_numpy(guess.output))
+        self.bands_ = self.bands_.learn(noise, lesson, guess, weight)
+        return lesson, guess
+
+    def _noise_at(self, x: np.ndarray, t: np.ndarray, output: Tensor) -> np.ndarray:
         time = torch.from_numpy(t)[:, None].clamp(0, self.end_)
-        noise = self._noise(self._module_inputs(x, t)[0], time, output)
-        return output.numpy(), noise, self._doubt(t)
+        return self._noise(self._module_inputs(x, t)[0], time, output)
 
     def _noise(self, x: Tensor, t: Tensor, output: Tensor) -> np.ndarray:
         quantiles = forecast(self.noise_, torch.cat([x, output.to(x)], dim=1), t)
@@ -107,7 +117,7 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         return lesson._replace(y=lesson.output + miss, weight=weight)
 
     def _calibrate(
-        self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
+        self, trainer: Trainer, trial: Outcome, lesson: Lesson, guess: Guess
     ) -> None:
         """The noise's shape comes from all the rows; its size, from forward errors."""
         x, t, y, weight = trainer.rows.thinned(NOISE_ROWS).take()
@@ -116,8 +126,7 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         self.noise_ = Noise.fit(residuals, trainer.generator)
         x, t = trial.future[:2]
         noise = self._noise(x, torch.full_like(t, trial.end), trial.forecast)
-        errors = lesson.y - lesson.output, lesson.y - tracked
-        self.bands_ = Bands.fit(noise, *errors, self._doubt(self.end_ + lesson.t))
+        self.bands_ = Bands.fit(noise, lesson, self.tracker_.doubt(lesson.t), guess)
 
 
 @declared
@@ -146,7 +155,7 @@ class GIClassifier(AdaptiveEstimator, NetworkClassifier):
         return np.full(lesson.y.shape[1], variance**-0.5)
 
     def _calibrate(
-        self, trainer: Trainer, trial: Outcome, lesson: Lesson, tracked: np.ndarray
+        self, trainer: Trainer, trial: Outcome, lesson: Lesson, guess: Guess
     ) -> None:
         terms = lesson.output, lesson.y, lesson.weight
-        self.temperature_ = Temperature.fit(*terms, self._doubt(self.end_ + lesson.t))
+        self.temperature_ = Temperature.fit(*terms, self.tracker_.doubt(lesson.t))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._training import Batch, Rows, forecast
-from .plan import REGIMES, Plan, damp
+from .plan import REGIMES, Plan, damp, end_of
 from .stages import Stages
 
 FUTURE_SHARE = 0.2
@@ -16,7 +16,8 @@ FEWEST_ROWS, FEWEST_TO_CHOOSE, MOST_ROWS = 5, 20, 4096  # In the future.
 STALE = 1.5  # A model is stale if its error grows so much beyond its data.
 # One holdout is one draw of the future, so a bolder plan must cut the error clearly:
 MARGIN = 0.85  # to this share for the trend, or for the rival GI term;
-TREND_MARGIN, HELD_MARGIN = 0.7, 0.5  # to these for the smooth form, with and without a trend.
+SMOOTH_MARGIN = 0.55  # to this one for the smooth form.
+TINY = 1e-12
 LOG = []
 
 
@@ -56,10 +57,10 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
         best = trial.better(best, trial.extrapolated(best, run), MARGIN)
     elif stages.hints.images or trial.is_stale(best):
         held = trial.pretrained(plans("smooth", hold)[0])
-        running = trial.extrapolated(held, run)
-        has_trend = hold > 0 or trial.better(held, running, MARGIN) is running
-        smooth = trial.better(held, running, 1.0)
-        best = trial.better(best, smooth, TREND_MARGIN if has_trend else HELD_MARGIN)
+        smooth = trial.better(held, trial.extrapolated(held, run), 1.0)
+        # What the trend gains counts twice: a held form may win by a lucky level.
+        gain = (trial.error(held) + TINY) / (trial.error(smooth) + TINY)
+        best = trial.better(best, smooth, min(SMOOTH_MARGIN * gain, 1))
 
     usual, rival = plans(best.plan.drift, best.plan.extrapolation)
     if usual == rival or estimator.objective == "erm" or not stages.finetunes:
@@ -80,8 +81,8 @@ class Trial:
     """Trains briefly on the past, and scores on the future."""
 
     def __init__(self, stages: Stages, past: Rows, future: Rows) -> None:
-        self.stages, self.past, self.error = stages, past, stages.trainer.target.error
-        self.end, self.future = float(past.t[-1]), future.thinned(MOST_ROWS).take()
+        self.stages, self.past, self.score = stages, past, stages.trainer.target.error
+        self.end, self.future = end_of(past.t), future.thinned(MOST_ROWS).take()
 
     def pretrained(self, plan: Plan) -> Outcome:
         module = self.stages.build(plan.drift)
@@ -103,18 +104,18 @@ class Trial:
         if unseen is None:
             return True
         x, t, y, weight = unseen.thinned(MOST_ROWS).take()
-        usual = self.error(forecast(outcome.module, x, t), y, weight)
-        LOG.append(round(self._error(outcome) / float(usual), 2))
-        return self._error(outcome) > STALE * usual
+        usual = self.score(forecast(outcome.module, x, t), y, weight)
+        LOG.append(round(self.error(outcome) / float(usual), 2))
+        return self.error(outcome) > STALE * usual
 
     def better(self, usual: Outcome, other: Outcome, margin: float) -> Outcome:
-        LOG.append(round(self._error(other) / self._error(usual), 3))
-        return other if self._error(other) < margin * self._error(usual) else usual
+        LOG.append(round(self.error(other) / self.error(usual), 3))
+        return other if self.error(other) < margin * self.error(usual) else usual
 
     def outcome(self, plan: Plan, module: nn.Module) -> Outcome:
         x, t = self.future[:2]
         output = forecast(module, x, damp(t, self.end, plan.extrapolation))
         return Outcome(plan, module, self.end, self.future, output)
 
-    def _error(self, outcome: Outcome) -> float:
-        return float(self.error(outcome.forecast, self.future.y, self.future.weight))
+    def error(self, outcome: Outcome) -> float:
+        return float(self.score(outcome.forecast, self.future.y, self.future.weight))

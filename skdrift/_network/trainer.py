@@ -38,7 +38,7 @@ class Trainer:
     def steps(self, typical: int) -> float:
         """The length of training, given that for 25,000 rows. It grows as √rows."""
         n = len(self.rows)
-        return typical * max((n / 25_000) ** 0.5, min(0.25 + n / 2000, 1))
+        return typical * max((n / 25_000) ** 0.5, min(0.25 + n / 800, 1))
 
     def epochs(self, rows: Rows, steps: float) -> int:
         """How many passes over the rows take about so many steps."""

@@ -7,6 +7,6 @@ them as labels arrive; ``noise`` and ``calibration`` turn forward errors into er
 from .basis import Basis
 from .calibration import Bands, Temperature
 from .noise import Noise
-from .tracker import Lesson, Tracker
+from .tracker import Guess, Lesson, Tracker
 
-__all__ = ["Bands", "Basis", "Lesson", "Noise", "Temperature", "Tracker"]
+__all__ = ["Bands", "Basis", "Guess", "Lesson", "Noise", "Temperature", "Tracker"]

@@ -1,43 +1,62 @@
 """Scale a model's confidence to the errors that it made on the holdout's future."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import interpolate, optimize, special
 
 from .noise import SCORES
+from .tracker import Guess, Lesson
 
 COVERAGE = 0.9  # Where the bands are made exact.
 LEAST_GROWTH = 0.05  # The least share of the forward variance put down to staleness.
+MEMORY, FEW_ROWS, MOST_SURPRISE = 0.1, 30, 5.0  # In spans, rows and half-widths.
 MOST_HEAT = 4.0
+
+_SPLINE = interpolate.make_interp_spline(SCORES, np.eye(len(SCORES)), k=1)
 
 
 @dataclass(frozen=True)
 class Bands:
-    """Stretches the noise's quantiles from their median by √(base + growth·doubt)."""
+    """Stretches the noise's quantiles from their median by √(base + growth·doubt).
+
+    As labels arrive, the stretch also follows how surprising they have lately been.
+    """
 
     base: np.ndarray  # (k,)
     growth: np.ndarray
+    least: np.ndarray  # Of base + growth·doubt.
+    usual: np.ndarray  # The mean surprise on the holdout,
+    recent: np.ndarray  # and its discounted mean since,
+    count: float  # over this many rows
+    time: float = 0.0  # up to this time.
 
     @classmethod
     def fit(
-        cls,
-        noise: np.ndarray,
-        frozen: np.ndarray,
-        tracked: np.ndarray,
-        doubt: np.ndarray,
+        cls, noise: np.ndarray, lesson: Lesson, doubt: np.ndarray, guess: Guess
     ) -> "Bands":
-        """From quantiles (n, k, scores), and errors (n, k) without and with updates."""
-        median, z = _at(noise, 0.0), special.ndtri((1 + COVERAGE) / 2)
-        down, up = _at(noise, -z) - median, _at(noise, z) - median
+        """Cover the errors of the frozen network, and those of its tracker."""
+        misses = [_miss(noise, lesson.y - f) for f in (lesson.output, guess.output)]
         level = min(COVERAGE * (1 + 1 / len(noise)), 1)  # As in conformal prediction.
-        stale, fresh = (
-            np.quantile(np.maximum((e - median) / down, (e - median) / up), level, 0)
-            ** 2
-            for e in (frozen, tracked)
+        stale, fresh = np.quantile(misses, level, axis=1).clip(1e-6) ** 2
+        excess = np.maximum(stale - fresh, LEAST_GROWTH * stale)
+        gap = max(doubt.mean() - guess.doubt.mean(), doubt.mean() / 2)
+        base, ones = stale - excess / gap * doubt.mean(), np.ones_like(stale)
+        bands = cls(
+            base, excess / gap, (stale - excess) / 2, ones, ones, len(noise) / 4
         )
-        base = np.minimum(fresh, (1 - LEAST_GROWTH) * stale)
-        return cls(base, (stale - base) / doubt.mean())
+        usual = bands._surprise(noise, lesson, guess).mean(0).clip(1e-6)
+        return replace(bands, usual=usual, recent=usual)
+
+    def learn(
+        self, noise: np.ndarray, lesson: Lesson, guess: Guess, weight: np.ndarray
+    ) -> "Bands":
+        time = max(self.time, float(lesson.t.max()))
+        old = self.count * np.exp((self.time - time) / MEMORY)
+        new = weight * np.exp((lesson.t - time) / MEMORY)
+        total = old * self.recent + new @ self._surprise(noise, lesson, guess)
+        count = old + new.sum()
+        return replace(self, recent=total / count, count=count, time=time)
 
     def quantiles(self, noise: np.ndarray, doubt: np.ndarray, z: float) -> np.ndarray:
         """The error's quantile at the normal score z, (n, k)."""
@@ -53,7 +72,15 @@ class Bands:
         return self._stretch(doubt) * np.sqrt(variance.clip(0))
 
     def _stretch(self, doubt: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.base + self.growth * doubt[:, None])
+        trust = self.count / (self.count + FEW_ROWS)
+        return self._expected(doubt) * (1 + trust * (self.recent / self.usual - 1))
+
+    def _expected(self, doubt: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(self.base + self.growth * doubt[:, None], self.least))
+
+    def _surprise(self, noise: np.ndarray, lesson: Lesson, guess: Guess) -> np.ndarray:
+        miss = _miss(noise, lesson.y - guess.output) / self._expected(guess.doubt)
+        return miss.clip(0, MOST_SURPRISE)
 
 
 @dataclass(frozen=True)
@@ -87,6 +114,12 @@ class Temperature:
         return self.centre + (logits - self.centre) / heat
 
 
+def _miss(noise: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """The stretch at which the noise's band would just hold each error."""
+    median, z = _at(noise, 0.0), special.ndtri((1 + COVERAGE) / 2)
+    return np.maximum(*((error - median) / (_at(noise, s) - median) for s in (-z, z)))
+
+
 def _at(noise: np.ndarray, z: np.ndarray | float) -> np.ndarray:
     """Quantiles at any normal score: linear between those known, and beyond them."""
-    return noise @ interpolate.make_interp_spline(SCORES, np.eye(len(SCORES)), 1)(z).T
+    return noise @ _SPLINE(z).T

@@ -1,7 +1,9 @@
 """Kalman filters on a network's features, racing at several speeds of drift."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +37,17 @@ class Lesson(NamedTuple):
         return Lesson(*(part[rows] for part in self))
 
 
+class Guess(NamedTuple):
+    """What a tracker expected of some rows, before it saw their labels."""
+
+    output: np.ndarray  # (n, k)
+    doubt: np.ndarray  # (n,)
+
+    @classmethod
+    def join(cls, guesses: list["Guess"]) -> "Guess":
+        return cls(*map(np.concatenate, zip(*guesses, strict=True)))
+
+
 @dataclass(frozen=True)
 class Tracker:
     """Corrects a frozen network's output by ``unit · Φ(x, t)·w(t)``.
@@ -49,7 +62,7 @@ class Tracker:
     first_votes: np.ndarray  # Those at the end of the fit.
     errors: np.ndarray  # Each filter's discounted squared error.
     beliefs: tuple[Gaussian, ...] = ()  # None, until labels arrive.
-    opening: tuple[np.ndarray, ...] = ()  # Their means when the cell began.
+    opening: tuple = ()  # Their means, votes and doubt when the cell began.
     cell: int = 0
 
     @classmethod
@@ -81,57 +94,51 @@ class Tracker:
         k = len(self.unit)
         # Each level serves one output in k. The swings are the last k + 1 weights.
         size = np.r_[np.full(k, 1 / k), np.ones(1 + len(self.shares))]
-        size = np.r_[size, size[: k + 1]]
-        elapsed, total = np.maximum(t - self.cell / CELLS, 0), np.zeros(len(t))
-        fresh = -np.expm1(-2 * elapsed / SWING_LIFE)
-        for i, wander in enumerate(self.wanders):
-            now = (
-                self.beliefs[i].covariance.diagonal() if self.beliefs else wander.start
-            )
-            swing = size * (wander.decay > 0)
-            walk = size @ now + elapsed * ((size - swing) @ wander.rate)
-            total += self.first_votes[i] * (
-                walk + fresh * (swing @ (wander.start - now))
-            )
-        return total
+        walk, swing = np.r_[size, np.zeros(k + 1)], np.r_[0 * size, size[: k + 1]]
+        starts = [wander.start for wander in self.wanders]
+        now = [belief.covariance.diagonal() for belief in self.beliefs] or starts
+        rates = [wander.rate for wander in self.wanders]
+        start, now, rate = self.first_votes @ np.array([starts, now, rates])
+        elapsed = np.maximum(t - self.cell / CELLS, 0)
+        forgotten = -np.expm1(-2 * elapsed / SWING_LIFE) * (swing @ (start - now))
+        return (walk + swing) @ now + elapsed * (walk @ rate) + forgotten
 
     def learn(
-        self, lesson: Lesson, features: np.ndarray
-    ) -> tuple["Tracker", np.ndarray]:
-        """The tracker after a lesson, and what it predicted as each cell began."""
-        tracker, forecasts = self, []
-        if not self.beliefs:
-            beliefs = tuple(wander.prior() for wander in self.wanders)
-            tracker = replace(self, beliefs=beliefs, opening=_means(beliefs))
-        cells, starts = np.unique(
-            np.maximum(_cell(lesson.t), self.cell), return_index=True
-        )
-        for cell, start, stop in zip(cells, starts, [*starts[1:], None], strict=True):
-            rows, tracker = slice(start, stop), tracker._advance(int(cell))
-            tracker, forecast = tracker._update(lesson.where(rows), features[rows])
-            forecasts.append(forecast)
-        return tracker, np.concatenate(forecasts)
+        self, lesson: Lesson, chunks: Iterable[tuple[slice, np.ndarray]]
+    ) -> tuple["Tracker", Guess]:
+        """The tracker after a lesson, whose features come in chunks of rows."""
+        tracker, guesses = self, []
+        for chunk, features in chunks:
+            part = lesson.where(chunk)
+            cells = np.maximum(_cell(part.t), tracker.cell)
+            starts = np.flatnonzero(np.diff(cells, prepend=-1))
+            for start, stop in pairwise([*starts, len(cells)]):
+                rows, tracker = slice(start, stop), tracker._open(int(cells[start]))
+                tracker, guess = tracker._update(part.where(rows), features[rows])
+                guesses.append(guess)
+        return tracker, Guess.join(guesses)
 
-    def _advance(self, cell: int) -> "Tracker":
-        if cell == self.cell:
+    def _open(self, cell: int) -> "Tracker":
+        if self.beliefs and cell == self.cell:
             return self
-        elapsed = (cell - self.cell) / CELLS
-        beliefs = tuple(
-            wander.advance(belief, elapsed)
-            for wander, belief in zip(self.wanders, self.beliefs, strict=True)
+        elapsed, wanders = (cell - self.cell) / CELLS, self.wanders
+        before = self.beliefs or [wander.prior() for wander in wanders]
+        beliefs = tuple(map(Wander.advance, wanders, before, repeat(elapsed)))
+        doubt = self.doubt(np.array(cell / CELLS))
+        opening = (
+            np.array([belief.mean for belief in beliefs]),
+            self.votes,
+            float(doubt),
         )
         errors = self.errors * np.exp(-min(elapsed / MEMORY, 5))
-        return replace(
-            self, errors=errors, beliefs=beliefs, opening=_means(beliefs), cell=cell
-        )
+        return replace(self, errors=errors, beliefs=beliefs, opening=opening, cell=cell)
 
-    def _update(
-        self, rows: Lesson, features: np.ndarray
-    ) -> tuple["Tracker", np.ndarray]:
+    def _update(self, rows: Lesson, features: np.ndarray) -> tuple["Tracker", Guess]:
         age = (self.cell - _cell(rows.t)) / CELLS  # Above 0 for late rows.
         features = self._scaled(features) * self.wanders[0].kept(age)[:, None]
         in_units = features * self.unit[:, None]
-        forecasts = rows.output + np.tensordot(self.opening, in_units, (1, 2))
+        means, votes, doubt = self.opening
+        forecasts = rows.output + np.tensordot(means, in_units, (1, 2))
         miss = self._response(forecasts) - rows.y
         errors = self.errors + (rows.weight * miss**2).sum((1, 2))
         beliefs = []
@@ -145,8 +152,8 @@ class Tracker:
             else:
                 residual = (rows.y - rows.output) / self.unit
                 beliefs.append(regress(belief, features, residual, weight))
-        forecast = np.tensordot(self.votes, forecasts, 1)
-        return replace(self, errors=errors, beliefs=tuple(beliefs)), forecast
+        guess = Guess(np.tensordot(votes, forecasts, 1), np.full(len(age), doubt))
+        return replace(self, errors=errors, beliefs=tuple(beliefs)), guess
 
     def _scaled(self, features: np.ndarray) -> np.ndarray:
         """The features of the walk, then again those that also swing."""
@@ -174,7 +181,3 @@ def _wanders(k: int, shares: tuple[float, ...]) -> list[Wander]:
 
 def _cell(t: np.ndarray) -> np.ndarray:
     return np.floor(t * CELLS + 1e-6)
-
-
-def _means(beliefs: tuple[Gaussian, ...]) -> tuple[np.ndarray, ...]:
-    return tuple(belief.mean for belief in beliefs)

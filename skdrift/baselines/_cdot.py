@@ -19,7 +19,7 @@ class CDOTClassifier(Wrapper):
     Rows hop from period to period by entropic optimal transport, each within its own
     class, and wait where their class is missing. They move in random batches of at
     most 256, so memory is linear in the rows; time grows with the rows times the
-    periods. Needs POT: ``pip install "skdrift[transport]"``.
+    periods. Needs POT, which the transport extra installs.
 
     Parameters
     ----------
@@ -122,7 +122,12 @@ def _hop(z: np.ndarray, x: np.ndarray, entropy: float, smoothness: float) -> np.
 
 def _sinkhorn(cost: np.ndarray, entropy: float) -> np.ndarray:
     """The entropic coupling of uniform masses, with rows that sum to one."""
-    import ot  # An optional dependency.
+    try:
+        import ot
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            "CDOTClassifier needs POT. Run: pip install POT"
+        ) from error
 
     # Shifting a row or column changes no coupling, and keeps exp(-cost) from vanishing.
     cost = cost - cost.min(1, keepdims=True)

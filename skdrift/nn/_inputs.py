@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 TOTAL_BINS = 128  # Shared between the columns,
 MOST_BINS = 16  # with at most this many for each.
-FEW_VALUES = 32  # Up to this many distinct values, such as hours, each gets a knot.
+FEW_VALUES = 64  # Up to this many distinct values, such as hours, each gets a knot.
+MOST_BOOST = 4.0  # Of a rare indicator, whose weight would otherwise learn slowly.
 TAYLOR_ORDER = 10
 FLOW_RATE = 3.0  # Lets the flow learn faster than the layers could mimic it.
 
@@ -14,11 +15,12 @@ class PiecewiseLinear(nn.Module):
     """Appends ``clamp((x - left) / width, 0, 1)`` for each quantile bin of each column.
 
     A linear layer on top is a spline in every column. Like a tree, it goes flat
-    outside the range of ``sample``.
+    outside the range of ``sample``. Rare indicators are scaled up.
     """
 
     low: Tensor
     high: Tensor
+    boost: Tensor
     column: Tensor
     left: Tensor
     width: Tensor
@@ -46,6 +48,8 @@ class PiecewiseLinear(nn.Module):
         self.register_buffer("left", left.clone())
         self.register_buffer("width", right - left)
         self.register_buffer("scale", scale.clone())
+        boost = (0.5 / sample.std(0, correction=0)).clamp(1, MOST_BOOST)
+        self.register_buffer("boost", boost.where(n_values == 2, 1.0))
         self.register_buffer("mean", self._ramps(sample).mean(0))
 
     def _ramps(self, x: Tensor) -> Tensor:
@@ -53,7 +57,7 @@ class PiecewiseLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         ramps = (self._ramps(x) - self.mean) * self.scale
-        return torch.cat([x.clamp(self.low, self.high), ramps], dim=1)
+        return torch.cat([self.boost * x.clamp(self.low, self.high), ramps], dim=1)
 
 
 class Flow(nn.Module):
