@@ -162,6 +162,7 @@ def test_times_that_crowd_together(table, quick):
 
 
 @pytest.mark.parametrize("drift", ["irregular", "smooth"])
+@pytest.mark.filterwarnings("error")
 def test_no_feature_but_time(table, quick, drift):
     X, y = table[0][["date"]], np.linspace(0, 10, 300)
     model = GIRegressor(**quick | {"drift": drift, "max_epochs": 10}).fit(X, y)
