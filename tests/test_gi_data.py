@@ -165,7 +165,9 @@ def test_times_that_crowd_together(table, quick):
 @pytest.mark.filterwarnings("error")
 def test_no_feature_but_time(table, quick, drift):
     X, y = table[0][["date"]], np.linspace(0, 10, 300)
-    model = GIRegressor(**quick | {"drift": drift, "max_epochs": 10}).fit(X, y)
+    model = GIRegressor(seasons=[], **quick | {"drift": drift, "max_epochs": 10}).fit(
+        X, y
+    )
     assert model.score(X, y) > 0.9
     assert np.isfinite(model.adapt(X, y).predict_interval(X)).all()
 
