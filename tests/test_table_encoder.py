@@ -93,7 +93,7 @@ def test_target_encoding_finds_the_effect_of_a_level():
     levels, effects = random.integers(300, size=6000), random.normal(size=300)
     y = effects[levels] + random.normal(size=6000)
     X, encoder, x = many_levels(levels, y)
-    assert encoder.names_[48:] == ["v frequency", "v target 0"]
+    assert encoder.names_[128:] == ["v frequency", "v target 0"]
     assert np.corrcoef(x[:, -1], effects[levels])[0, 1] > 0.9
     assert_array_equal(x, many_levels(levels, y)[2])
 

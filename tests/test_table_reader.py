@@ -175,7 +175,7 @@ MIXED = pd.DataFrame(
         pd.DataFrame.convert_dtypes,
         lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
         lambda X: X.astype(object),
-        lambda X: X.astype(str),
+        lambda X: X.astype(str).mask(X.isna()),
         lambda X: X.astype({"word": "category"}),
         pl.DataFrame,
         lambda X: pl.DataFrame(X).cast({"word": pl.Enum(["b", "a"])}),

@@ -23,7 +23,9 @@ def blocks(time):
 def interval_scores(y, low, high):
     """The coverage in %, and the interval score of Gneiting and Raftery."""
     outside = np.maximum(low - y, 0) + np.maximum(y - high, 0)
-    return 100 * np.mean(outside == 0), np.mean(high - low + outside * 2 / (1 - COVERAGE))
+    return 100 * np.mean(outside == 0), np.mean(
+        high - low + outside * 2 / (1 - COVERAGE)
+    )
 
 
 def calibration_error(y, p):

@@ -75,8 +75,6 @@ TRELU = {f"TReLU-{n}": n for n in range(6)}
 HIDDEN_LAYERS = {"Moons": 2, "Rot-MNIST": 5}
 NO_FLOW = {"drift": "smooth", "extrapolation": 1.0, "module__flow": False}
 
-IN_TURN = {"incremental": True, "finetune_epochs": 0}  # Ends on the last period.
-
 REPORTS = {
     "Against the baselines": ["Trees", *PUBLISHED.index[:6], "GI"],
     "Against the ablations": list(PUBLISHED.index[6:]),
@@ -147,11 +145,11 @@ def methods(name, seed, device):
         "Trees": tables.trees(classify),
         "ERM": blind(),
         "LastDomain": baselines.LastDomain(blind(), **timed),
-        "IncFinetune": blind(**IN_TURN),
+        "IncFinetune": blind(incremental=True),
         "CIDA": getattr(baselines, f"CIDA{task}")(**shape, **common),
         "AdaGraph": getattr(baselines, f"AdaGraph{task}")(**shape, **common),
         "Base-Time": gi(objective="erm"),
-        "IncFinetune-Time": gi(objective="erm", **IN_TURN),
+        "IncFinetune-Time": gi(objective="erm", incremental=True),
         "Grad-Reg": gi(objective="grad_reg"),
         "TimePerturb": gi(objective="time_perturb"),
         "GI": gi(),

@@ -23,6 +23,8 @@ BLOCK_ROWS = 16_384
 class AdaptiveEstimator(GIEstimator):
     """Adds a tracker to the frozen network, rehearsed on the holdout's future."""
 
+    tracker_: Tracker
+
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from newly labelled rows, in closed form.
 
@@ -53,7 +55,7 @@ class AdaptiveEstimator(GIEstimator):
         for start in range(0, len(order), BLOCK_ROWS):
             rows = order[start : start + BLOCK_ROWS]
             draft._learn(x[rows], t[rows], encoded[rows], weight[rows])
-        self.__dict__ = vars(draft)
+        vars(self).update(vars(draft))
         return self
 
     def _learn(
@@ -94,6 +96,7 @@ class AdaptiveEstimator(GIEstimator):
         if basis.layer:  # With very many outputs, a rehearsal would take too long.
             features = basis.features(trial.module, x, time, trial.forecast)
             tracker, guess = tracker.learn(lesson, features)
+            guess.doubt[:] = tracker.settled_doubt()
         x, t = trainer.rows.thinned(1024).take()[:2]
         self.basis_ = Basis.fit(self.module_, x, torch.full_like(t, self.end_))
         self.tracker_ = tracker.restart(self.basis_.shares)

@@ -67,7 +67,7 @@ def _residual(z: np.ndarray, t: np.ndarray, y: np.ndarray, periods: list) -> np.
 def _season_in(
     z: np.ndarray, t: np.ndarray, residual: np.ndarray, shortest: float, known: list
 ) -> float | None:
-    """The period of the highest peak in the periodograms of z·residual, if it is real."""
+    """The period of the highest peak in the periodograms of z·residual, if real."""
     series = (z[:, :, None] * residual[:, None, :]).reshape(len(t), -1)
     series = series / np.sqrt((series**2).sum(0) + 1e-30)
     n_bins = min(MOST_BINS, 2 ** int(np.log2(4 / shortest) + 1))

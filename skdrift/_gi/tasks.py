@@ -1,6 +1,6 @@
 """GIRegressor and GIClassifier: each has its own way of saying how sure it is."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -37,6 +37,9 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
     >>> model.drift_, model.score(X[~past], y[~past]) > 0.95
     ('smooth', True)
     """
+
+    if TYPE_CHECKING:
+        bands_: Bands
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict each row's target at its own time.

@@ -18,7 +18,6 @@ STALE = 1.5  # A model is stale if its error grows so much beyond its data.
 MARGIN = 0.85  # to this share for the trend, or for the rival GI term;
 SMOOTH_MARGIN = 0.55  # to this one for the smooth form.
 TINY = 1e-12
-LOG = []
 
 
 @dataclass(frozen=True)
@@ -105,11 +104,9 @@ class Trial:
             return True
         x, t, y, weight = unseen.thinned(MOST_ROWS).take()
         usual = self.score(forecast(outcome.module, x, t), y, weight)
-        LOG.append(round(self.error(outcome) / float(usual), 2))
-        return self.error(outcome) > STALE * usual
+        return self.error(outcome) > STALE * float(usual)
 
     def better(self, usual: Outcome, other: Outcome, margin: float) -> Outcome:
-        LOG.append(round(self.error(other) / self.error(usual), 3))
         return other if self.error(other) < margin * self.error(usual) else usual
 
     def outcome(self, plan: Plan, module: nn.Module) -> Outcome:

@@ -8,6 +8,7 @@ from .categories import FEW_LEVELS, MISSING, UNSEEN
 
 FOLDS = 5
 SMOOTHING = 10  # A level's mean target is shrunk as if by this many average rows.
+MOST_HOT, HOT_CELLS = 128, 12_800_000  # Long tables get fewer one-hot columns.
 MIN_ROWS = 5  # Among many levels, a rarer one gets no column of its own.
 
 
@@ -64,7 +65,8 @@ def frequent_codes(codes: np.ndarray, n_levels: int) -> tuple[np.ndarray, bool]:
     known = np.r_[:n_levels, MISSING]
     counts = np.bincount(codes % (n_levels + 2), minlength=n_levels + 2)
     many = counts[UNSEEN] > 0 or np.count_nonzero(counts) > FEW_LEVELS
-    hot = known[np.argsort(-counts[known], kind="stable")[:FEW_LEVELS]]
+    most = np.clip(HOT_CELLS // len(codes), FEW_LEVELS, MOST_HOT)
+    hot = known[np.argsort(-counts[known], kind="stable")[:most]]
     hot = hot[(counts[hot] >= (MIN_ROWS if many else 1)) & (counts[hot] < len(codes))]
     return hot, bool(many and np.count_nonzero(hot >= 0) < n_levels)
 

@@ -1,7 +1,7 @@
 """What a fitted network knows of its own staleness, and how it catches up.
 
 ``basis`` picks the few directions in which the network may change; ``tracker`` follows
-them as labels arrive; ``noise`` and ``calibration`` turn forward errors into error bars.
+them as labels arrive; ``noise`` and ``calibration`` make error bars of its errors.
 """
 
 from .basis import Basis

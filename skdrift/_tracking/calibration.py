@@ -38,14 +38,16 @@ class Bands:
         """Cover the errors of the frozen network, and those of its tracker."""
         misses = [_miss(noise, lesson.y - f) for f in (lesson.output, guess.output)]
         level = min(COVERAGE * (1 + 1 / len(noise)), 1)  # As in conformal prediction.
-        stale, fresh = np.quantile(misses, level, axis=1).clip(1e-6) ** 2
+        stale = np.quantile(misses[0], level, axis=0).clip(1e-6) ** 2
+        settled = slice(len(noise) // 3, None)  # The tracker must first catch up.
+        fresh = np.quantile(misses[1][settled], level, axis=0) ** 2
         excess = np.maximum(stale - fresh, LEAST_GROWTH * stale)
         gap = max(doubt.mean() - guess.doubt.mean(), doubt.mean() / 2)
         base, ones = stale - excess / gap * doubt.mean(), np.ones_like(stale)
         bands = cls(
             base, excess / gap, (stale - excess) / 2, ones, ones, len(noise) / 4
         )
-        usual = bands._surprise(noise, lesson, guess).mean(0).clip(1e-6)
+        usual = bands._surprise(noise, lesson, guess)[settled].mean(0).clip(1e-6)
         return replace(bands, usual=usual, recent=usual)
 
     def learn(

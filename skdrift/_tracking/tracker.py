@@ -22,6 +22,7 @@ SPEEDS = (  # Variances, in units of the noise's: (level a span, shape a span, s
     (10, 30, 0.1),
     (300, 1000, 0.1),
 )
+MOST_PENDING = 2048  # Logits. With more in a cell, batches hardly matter.
 HEAD_START = 0.05, 0.03  # Variance at the start: this many spans' worth, and a floor.
 
 
@@ -63,6 +64,7 @@ class Tracker:
     errors: np.ndarray  # Each filter's discounted squared error.
     beliefs: tuple[Gaussian, ...] = ()  # None, until labels arrive.
     opening: tuple = ()  # Their means, votes and doubt when the cell began.
+    pending: tuple = ()  # For classes: the beliefs before this cell's rows, and those.
     cell: int = 0
 
     @classmethod
@@ -103,6 +105,11 @@ class Tracker:
         forgotten = -np.expm1(-2 * elapsed / SWING_LIFE) * (swing @ (start - now))
         return (walk + swing) @ now + elapsed * (walk @ rate) + forgotten
 
+    def settled_doubt(self) -> float:
+        """The doubt one cell ahead, under the votes that a restart would fix."""
+        ahead = np.array((self.cell + 1) / CELLS)
+        return float(replace(self, first_votes=self.votes).doubt(ahead))
+
     def learn(
         self, lesson: Lesson, chunks: Iterable[tuple[slice, np.ndarray]]
     ) -> tuple["Tracker", Guess]:
@@ -131,7 +138,9 @@ class Tracker:
             float(doubt),
         )
         errors = self.errors * np.exp(-min(elapsed / MEMORY, 5))
-        return replace(self, errors=errors, beliefs=beliefs, opening=opening, cell=cell)
+        return replace(
+            self, errors=errors, beliefs=beliefs, opening=opening, pending=(), cell=cell
+        )
 
     def _update(self, rows: Lesson, features: np.ndarray) -> tuple["Tracker", Guess]:
         age = (self.cell - _cell(rows.t)) / CELLS  # Above 0 for late rows.
@@ -141,19 +150,34 @@ class Tracker:
         forecasts = rows.output + np.tensordot(means, in_units, (1, 2))
         miss = self._response(forecasts) - rows.y
         errors = self.errors + (rows.weight * miss**2).sum((1, 2))
-        beliefs = []
-        for belief, (level, shape, _) in zip(self.beliefs, SPEEDS, strict=True):
-            # The weights have wandered since a late row, which acts as more noise.
-            weight = rows.weight / (1 + age[:, None] * (level + shape))
-            if self.classifies:
-                labels = rows.y.argmax(1) if rows.y.shape[1] > 1 else rows.y[:, 0] > 0
-                terms = in_units, rows.output, labels.astype(int), weight[:, 0]
-                beliefs.append(laplace(belief, *terms, tolerance=1e-3)[0])
-            else:
-                residual = (rows.y - rows.output) / self.unit
-                beliefs.append(regress(belief, features, residual, weight))
         guess = Guess(np.tensordot(votes, forecasts, 1), np.full(len(age), doubt))
-        return replace(self, errors=errors, beliefs=tuple(beliefs)), guess
+        tracker = replace(self, errors=errors)
+        if self.classifies:
+            return tracker._classify(rows, in_units, age), guess
+        residual = (rows.y - rows.output) / self.unit
+        beliefs = tuple(
+            regress(belief, features, residual, weight)
+            for belief, weight in zip(
+                self.beliefs, _aged(rows.weight, age), strict=True
+            )
+        )
+        return replace(tracker, beliefs=beliefs), guess
+
+    def _classify(
+        self, rows: Lesson, features: np.ndarray, age: np.ndarray
+    ) -> "Tracker":
+        """Laplace's method depends on the batches, so a cell is solved as one."""
+        labels = rows.y.argmax(1) if rows.y.shape[1] > 1 else (rows.y[:, 0] > 0) * 1
+        priors, batch = self.beliefs, (features, rows.output, labels, rows.weight, age)
+        if self.pending:
+            priors, earlier = self.pending
+            batch = tuple(map(np.concatenate, zip(earlier, batch, strict=True)))
+        beliefs = tuple(
+            laplace(prior, *batch[:3], weight[:, 0], tolerance=1e-3)[0]
+            for prior, weight in zip(priors, _aged(*batch[3:]), strict=True)
+        )
+        pending = (priors, batch) if batch[1].size <= MOST_PENDING else ()
+        return replace(self, beliefs=beliefs, pending=pending)
 
     def _scaled(self, features: np.ndarray) -> np.ndarray:
         """The features of the walk, then again those that also swing."""
@@ -177,6 +201,11 @@ def _wanders(k: int, shares: tuple[float, ...]) -> list[Wander]:
         rate = np.r_[walk, 2 * swing * plain / SWING_LIFE]
         wanders.append(Wander(start, rate, np.r_[0 * walk, 0 * plain + 1 / SWING_LIFE]))
     return wanders
+
+
+def _aged(weight: np.ndarray, age: np.ndarray) -> list[np.ndarray]:
+    """For each filter. Its weights have wandered since a late row: that is noise."""
+    return [weight / (1 + age[:, None] * (level + shape)) for level, shape, _ in SPEEDS]
 
 
 def _cell(t: np.ndarray) -> np.ndarray:

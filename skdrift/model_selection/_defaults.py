@@ -21,6 +21,7 @@ _MOST_CLASSES = 20  # more distinct whole numbers than this are a quantity
 
 def default_models(y: np.ndarray, scoring: Any, time_column: Any) -> dict[str, Any]:
     """The GI estimator for this target, and boosted trees that treat time four ways."""
+    network: Any
     if _holds_classes(y, scoring):
         network, trees = skdrift.GIClassifier, HistGradientBoostingClassifier
     else:

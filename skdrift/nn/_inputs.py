@@ -48,7 +48,8 @@ class PiecewiseLinear(nn.Module):
         self.register_buffer("left", left.clone())
         self.register_buffer("width", right - left)
         self.register_buffer("scale", scale.clone())
-        boost = (0.5 / sample.std(0, correction=0)).clamp(1, MOST_BOOST)
+        variance = (sample - sample.mean(0)).square().mean(0)
+        boost = (0.5 * variance.rsqrt()).clamp(1, MOST_BOOST)
         self.register_buffer("boost", boost.where(n_values == 2, 1.0))
         self.register_buffer("mean", self._ramps(sample).mean(0))
 

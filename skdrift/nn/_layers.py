@@ -61,7 +61,7 @@ class Time2Vec(nn.Module):
 
 
 class Ramps(nn.Module):
-    """Features of time: the trend ``2t - 1``, then ramps from -½ to ½, one after another.
+    """Features of time: the trend ``2t - 1``, then successive ramps from -½ to ½.
 
     Each ramp takes an equal share of the distinct ``times``, so none lies in a gap.
     """

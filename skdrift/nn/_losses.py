@@ -121,7 +121,8 @@ def time_derivative(module: nn.Module, x: Tensor, t: Tensor) -> tuple[Tensor, Te
     >>> class Square(nn.Module):
     ...     def forward(self, x, t):
     ...         return x * t**2
-    >>> value, slope = time_derivative(Square(), torch.ones(1, 1), torch.tensor([[3.0]]))
+    >>> x, t = torch.ones(1, 1), torch.tensor([[3.0]])
+    >>> value, slope = time_derivative(Square(), x, t)
     >>> value.item(), slope.item()
     (9.0, 6.0)
     """

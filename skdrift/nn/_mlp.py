@@ -61,8 +61,14 @@ class TimeMLP(nn.Module):
         lr=0.015,
         steps=800,
         drifts={
-            "irregular": dict(n_trelu=0, n_time=9, ramps=True),
-            "smooth": dict(n_trelu=0, n_time=1, flow=True, embed=False, members=2),
+            "irregular": {"n_trelu": 0, "n_time": 9, "ramps": True},
+            "smooth": {
+                "n_trelu": 0,
+                "n_time": 1,
+                "flow": True,
+                "embed": False,
+                "members": 2,
+            },
         },
     )
 
