@@ -56,10 +56,10 @@ def stock_error(X, y, X_test, y_test):
     def inputs(rows):
         t = (rows[["time"]] - start) / (X["time"].max() - start)
         x = scaler.transform(rows.drop(columns="time"))
-        return {"x": x.astype("f"), "t": t.to_numpy("f")}
+        return {"x": x.astype("f"), "t": np.array(t, "f")}
 
     torch.manual_seed(0)
-    module, target = TimeMLP(X.shape[1] - 1, **NETWORK), y.to_numpy("f")[:, None]
+    module, target = TimeMLP(X.shape[1] - 1, **NETWORK), np.array(y, "f")[:, None]
     recent = (X["time"] > X["time"].max() - np.timedelta64(28, "D")).to_numpy()
     settings = {"criterion": nn.BCEWithLogitsLoss, "optimizer": torch.optim.Adam}
     settings |= {"batch_size": BATCH, "train_split": None, "verbose": 0}
@@ -67,7 +67,7 @@ def stock_error(X, y, X_test, y_test):
     NeuralNet(module, lr=LR, max_epochs=EPOCHS, **settings).fit(inputs(X), target)
     net = StockGI(module, lr=LR / 10, max_epochs=FINETUNE_EPOCHS, **settings)
     net.fit(inputs(X[recent]), target[recent])
-    return np.mean((net.predict(inputs(X_test))[:, 0] > 0) != y_test)
+    return np.mean((net.forward(inputs(X_test)).numpy()[:, 0] > 0) != y_test)
 
 
 def skdrift_error(X, y, X_test, y_test, **params):

@@ -13,7 +13,7 @@ from .stages import Stages
 
 FUTURE_SHARE = 0.2
 FEWEST_ROWS, FEWEST_TO_CHOOSE, MOST_ROWS = 5, 20, 4096  # In the future.
-STALE = 1.5  # A model is stale if its error grows so much beyond its data.
+STALE = 1.7  # A model is stale if its error grows so much beyond its data.
 # One holdout is one draw of the future, so a bolder plan must cut the error clearly:
 MARGIN = 0.85  # to this share for the trend, or for the rival GI term;
 SMOOTH_MARGIN = 0.55  # to this one for the smooth form.

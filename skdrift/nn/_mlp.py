@@ -44,7 +44,8 @@ class TimeMLP(nn.Module):
         Learn a linear flow that moves the numeric inputs with time. Only the first 64
         move.
     embed : bool, default=True
-        Also feed each column in by its quantile bins, if ``sample`` is given.
+        If ``sample`` is given, half of the members also see each column by its
+        quantile bins. They fit finer detail; the others carry over better.
     n_numeric : int, optional
         How many leading columns of ``x`` are numeric. By default, all.
     sample, times : Tensor, optional
@@ -109,8 +110,11 @@ class TimeMLP(nn.Module):
         self.embedding = None
         if embed and sample is not None:
             self.embedding = PiecewiseLinear(sample)
-        n_bins = 0 if self.embedding is None else len(self.embedding.column)
-        widths = [n_features + n_bins + self.sees_time * n_time, *hidden]
+        widths = [n_features + self.sees_time * n_time, *hidden]
+        self.fine = None
+        if self.embedding is not None and hidden and len(self.embedding.column):
+            n_bins = len(self.embedding.column)
+            self.fine = PackedLinear((members + 1) // 2, n_bins, hidden[0])
         self.layers = nn.ModuleList(PackedLinear(members, *w) for w in pairwise(widths))
         self.activations = nn.ModuleList(
             TReLU(width, n_time, tied, members) if depth <= n_trelu else nn.Hardswish()
@@ -149,10 +153,12 @@ class TimeMLP(nn.Module):
         if self.flow is not None:
             x = self.flow(x, t)
         if self.embedding is not None:
-            x = self.embedding(x)
+            x, bins = self.embedding(x).tensor_split([x.shape[1]], dim=1)
         h = torch.cat([x, tau], dim=1) if self.sees_time else x
         for layer, activation in zip(self.layers, self.activations, strict=True):
             h = layer(h)
+            if self.fine is not None and layer is self.layers[0]:
+                h[: len(self.fine.weight)] += self.fine(bins)
             h = activation(h, tau) if isinstance(activation, TReLU) else activation(h)
         return h
 
