@@ -19,7 +19,6 @@ PAPER = {  # Time2Vec at the first layer and a TReLU, in place of the ramps and 
 CHANGES = {
     "default": {},
     "no GI term": {"objective": "erm"},
-    "no fine-tuning": {"finetune_epochs": 0},
     "always hold time": {"drift": "irregular", "extrapolation": 0.0},
     "always extrapolate": {"drift": "smooth", "extrapolation": 1.0},
     "no flow": {"module__flow": False},

@@ -20,7 +20,7 @@ class Regime:
 
 REGIMES = {
     # A long lever steadies the newest level, which rests on few rows.
-    "irregular": Regime(0.35, 0.75, True, 0.5, ((2.0, 0.35), (1.0, 0.05))),
+    "irregular": Regime(0.3, 0.68, True, 0.5, ((2.0, 0.35), (1.0, 0.05))),
     # A flow is found late, after a plateau; and a long lever would unbend it.
     "smooth": Regime(1.0, 1.1, False, 1.0, ((1.0, 0.1), (3.0, 0.4))),
 }

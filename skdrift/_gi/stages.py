@@ -17,6 +17,7 @@ from .plan import Plan
 FINETUNE_RATE = 0.2  # Of the pre-training rate.
 FINETUNE_SHARE = 0.1  # Of the automatic number of steps.
 TRIAL_FINETUNE = 0.35  # Of that, in a trial.
+SMOOTH_TRIAL_BATCH = 128  # Finding a flow takes many steps, but few rows.
 FEWEST_TO_VALIDATE, MOST_VALIDATION = 200, 8192
 
 
@@ -60,6 +61,8 @@ class Stages:
         """Minimise ℓ alone."""
         share = plan.regime.trial_share if net.trial else plan.regime.final_share
         stage, epochs = "trial" if net.trial else "pretrain", self.estimator.max_epochs
+        if net.trial and plan.drift == "smooth" and is_auto(self.estimator.batch_size):
+            net.batch_size = min(net.batch_size, SMOOTH_TRIAL_BATCH)
         train, valid = self.split(rows, plan)
         train, epochs = self._budget(net, train, epochs, share, plan)
         if not self.estimator.incremental:
@@ -115,8 +118,8 @@ class Stages:
             )
         steps = share * self.trainer.steps(self.hints.steps)
         steps = min(steps, self.hints.steps) if net.trial else steps
-        rows = rows.thinned(math.ceil(steps) * self.trainer.batch_size)
-        return rows, self.trainer.epochs(rows, steps)
+        rows = rows.thinned(math.ceil(steps) * net.batch_size)
+        return rows, net.epochs(rows, steps)
 
     def _objective(
         self, plan: Plan, module: nn.Module, criterion: Any, batch: Batch

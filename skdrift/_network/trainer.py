@@ -40,10 +40,6 @@ class Trainer:
         n = len(self.rows)
         return typical * max((n / 25_000) ** 0.5, min(0.25 + n / 800, 1))
 
-    def epochs(self, rows: Rows, steps: float) -> int:
-        """How many passes over the rows take about so many steps."""
-        return max(1, round(steps / math.ceil(len(rows) / self.batch_size)))
-
     def build(self, recipe: Any, **offered: Any) -> nn.Module:
         """A new module, given the widths and whatever else it asks of ``offered``."""
         routed = self.estimator._routed_to("module__")

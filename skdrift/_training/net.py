@@ -47,6 +47,10 @@ class Net(NeuralNet):
             ("valid_loss", PassthroughScoring("valid_loss")),
         ]
 
+    def epochs(self, rows: Rows, steps: float) -> int:
+        """How many passes over the rows take about so many steps."""
+        return max(1, round(steps / len(Batches(rows, self.batch_size))))
+
     @torch.enable_grad()
     def run(
         self,

@@ -77,13 +77,13 @@ class AdaGraph(NeuralBaseline):
         return x
 
     def _run_stages(self, trainer: Trainer) -> Net:
-        rows, epochs = trainer.rows, self._epochs(trainer)
+        rows = trainer.rows
         starts = torch.tensor(self.period_starts_)
         times = rows.t.tensor_split(torch.searchsorted(rows.t, starts[1:]))
         centres = torch.stack([t.double().mean().float() for t in times])
         net = self._net(trainer, AdaGraphNet, centres=centres, starts=starts)
         batches: Any = partial(PeriodBatches, starts=starts)
-        train, valid = self._split(rows)
+        (train, valid), epochs = self._split(rows), self._epochs(trainer, net)
         net.run("train", train, epochs, valid=valid, batches=batches)
         net.module_.link()
         epochs = max(1, round(LINK_SHARE * epochs))

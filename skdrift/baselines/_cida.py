@@ -41,7 +41,9 @@ class CIDA(NeuralBaseline):
             cida_loss, strength=self.adversary_weight, probabilistic=self.probabilistic
         )
         train, valid = self._split(trainer.rows)
-        net.run("train", train, self._epochs(trainer), valid=valid, objective=objective)
+        net.run(
+            "train", train, self._epochs(trainer, net), valid=valid, objective=objective
+        )
         return net
 
 

@@ -48,10 +48,10 @@ class NeuralBaseline(NetworkEstimator):
         module = trainer.build(recipe, sample=sample, shape=shape, **offered)
         return trainer.net(module, LR)
 
-    def _epochs(self, trainer: Trainer) -> int:
+    def _epochs(self, trainer: Trainer, net: Net) -> int:
         if not is_auto(self.max_epochs):
             return int(self.max_epochs)
-        return trainer.epochs(trainer.rows, trainer.steps(STEPS))
+        return net.epochs(trainer.rows, trainer.steps(STEPS))
 
     @staticmethod
     def _split(rows: Rows) -> tuple[Rows, Rows | None]:
