@@ -17,7 +17,8 @@ from .plan import damp
 from .trial import Outcome
 
 MOST_OUTPUTS = 200
-BLOCK_ROWS = 16_384
+BLOCK_ROWS = 16_384  # Learnt at a time, which bounds the memory.
+BASIS_ROWS = 1024
 
 
 class AdaptiveEstimator(GIEstimator):
@@ -28,7 +29,7 @@ class AdaptiveEstimator(GIEstimator):
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from newly labelled rows, in closed form.
 
-        The cost does not depend on the rows seen before. Late rows, older than those
+        The cost is bounded, however many rows came before. Late rows, older than those
         of an earlier call, count for less the older they are.
 
         Parameters
@@ -97,7 +98,7 @@ class AdaptiveEstimator(GIEstimator):
             features = basis.features(trial.module, x, time, trial.forecast)
             tracker, guess = tracker.learn(lesson, features)
             guess.doubt[:] = tracker.settled_doubt()
-        x, t = trainer.rows.thinned(1024).take()[:2]
+        x, t = trainer.rows.thinned(BASIS_ROWS).take()[:2]
         self.basis_ = Basis.fit(self.module_, x, torch.full_like(t, self.end_))
         self.tracker_ = tracker.restart(self.basis_.shares)
         self._calibrate(trainer, trial, lesson, guess)
@@ -110,12 +111,15 @@ class AdaptiveEstimator(GIEstimator):
         return self._robust(Lesson(t, frozen, y, weight))
 
     def _robust(self, lesson: Lesson) -> Lesson:
+        """The lesson as the loss would weigh it."""
         return lesson
 
     def _noise_size(self, lesson: Lesson) -> np.ndarray:
+        """The deviation of each output's noise: the unit of the tracker's speeds."""
         raise NotImplementedError
 
     def _calibrate(
         self, trainer: Trainer, trial: Outcome, lesson: Lesson, guess: Guess
     ) -> None:
+        """Fit the error bars to the trial's forecast, and to its tracker's guess."""
         raise NotImplementedError

@@ -143,6 +143,7 @@ class GIEstimator(NetworkEstimator):
         return net
 
     def _finish(self, trainer: Trainer, trial: Outcome) -> None:
+        """Fit whatever rests on the trained module."""
         raise NotImplementedError
 
     def _module_inputs(self, x: np.ndarray, t: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -19,15 +19,29 @@ class Regime:
 
 
 REGIMES = {
-    # A long lever steadies the newest level, which rests on few rows.
-    "irregular": Regime(0.3, 0.68, True, 0.5, ((2.0, 0.35), (1.0, 0.05))),
-    # A flow is found late, after a plateau; and a long lever would unbend it.
-    "smooth": Regime(1.0, 1.1, False, 1.0, ((1.0, 0.1), (3.0, 0.4))),
+    # A large Δ steadies the newest level, which rests on few rows.
+    "irregular": Regime(
+        trial_share=0.3,
+        final_share=0.68,
+        stops_early=True,
+        window=0.5,
+        gi_terms=((2.0, 0.35), (1.0, 0.05)),
+    ),
+    # A flow is found late, after a plateau; and a large Δ would straighten it.
+    "smooth": Regime(
+        trial_share=1.0,
+        final_share=1.1,
+        stops_early=False,
+        window=1.0,
+        gi_terms=((1.0, 0.1), (3.0, 0.4)),
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A value for each parameter that the trial may choose."""
+
     drift: str
     extrapolation: float
     gi_weight: float

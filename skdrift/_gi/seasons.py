@@ -7,8 +7,10 @@ from .._table import TimeAxis
 
 CALENDAR = 86_400 * np.array([1, 7, 365.2425])  # A day, a week and a year.
 FEWEST_CYCLES = 2
-MOST_FOUND = 2
-MOST_ROWS, MOST_COLUMNS, MOST_BINS = 10_000, 12, 16_384
+MOST_FOUND = 2  # Beside the calendar's.
+MOST_ROWS = 10_000
+MOST_COLUMNS = 12
+MOST_BINS = 16_384  # Of time, for a periodogram.
 
 
 def waves(t: np.ndarray, periods: np.ndarray) -> np.ndarray:
@@ -46,13 +48,12 @@ def find_seasons(
 def _strongest_columns(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A constant and standardised columns: a season may move a level or a slope.
 
-    A slope that swings round zero shows in the squares, so they count too.
+    A slope that swings round zero shows in the absolute values, so they count too.
     """
     x = x[:, np.ptp(x, axis=0) > 0]
     x, y = (x - x.mean(0)) / x.std(0), y - y.mean(0)
-    strength = abs(x.T @ y).sum(1) + abs(
-        stats.zscore(abs(y).sum(1) + 1e-9 * y[:, 0]) @ abs(x)
-    )
+    size = stats.zscore(abs(y).sum(1) + 1e-9 * y[:, 0])  # Balanced classes would tie.
+    strength = abs(x.T @ y).sum(1) + abs(size @ abs(x))
     return np.c_[np.ones(len(x)), x[:, np.argsort(-strength)[:MOST_COLUMNS]]]
 
 
@@ -84,12 +85,13 @@ def _season_in(
     if power[best, peak] < np.log(1e3 * max(allowed.sum(), 1) * len(power)):
         return None
     column, output = divmod(int(best), residual.shape[1])
-    frequency = optimize.minimize_scalar(
-        lambda f: (
-            _residual(z[:, [column]], t, residual[:, output], [1 / f]) ** 2
-        ).sum(),
-        bounds=(cycles[peak] - 0.4, cycles[peak] + 0.4),
-    ).x
+
+    def misfit(frequency: float) -> float:
+        left = _residual(z[:, [column]], t, residual[:, output], [1 / frequency])
+        return (left**2).sum()
+
+    bounds = cycles[peak] - 0.4, cycles[peak] + 0.4
+    frequency = optimize.minimize_scalar(misfit, bounds=bounds).x
     is_real = _keeps_phase(series[:, best], t, frequency)
     is_real = is_real and 2 * power[best, peak] > _jump_power(series[:, best], t)
     return 1 / frequency if is_real and frequency >= FEWEST_CYCLES else None

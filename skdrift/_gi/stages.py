@@ -18,7 +18,9 @@ FINETUNE_RATE = 0.2  # Of the pre-training rate.
 FINETUNE_SHARE = 0.1  # Of the automatic number of steps.
 TRIAL_FINETUNE = 0.35  # Of that, in a trial.
 SMOOTH_TRIAL_BATCH = 128  # Finding a flow takes many steps, but few rows.
-FEWEST_TO_VALIDATE, MOST_VALIDATION = 200, 8192
+FEWEST_TO_VALIDATE = 200  # Rows to train on.
+MOST_VALIDATION = 8192  # Rows held out.
+MOST_SAMPLE = 8192  # Rows that a module places its bins and ramps by.
 
 
 @dataclass
@@ -45,7 +47,7 @@ class Stages:
         return not self.estimator.incremental if is_auto(epochs) else epochs > 0
 
     def build(self, drift: str) -> nn.Module:
-        sample = self.trainer.rows.thinned(8192).take()
+        sample = self.trainer.rows.thinned(MOST_SAMPLE).take()
         return self.trainer.build(
             self.estimator._recipe,
             n_numeric=self.estimator.encoder_.n_numeric_,
@@ -60,11 +62,11 @@ class Stages:
     def pretrain(self, net: Net, rows: Rows, plan: Plan) -> None:
         """Minimise ℓ alone."""
         share = plan.regime.trial_share if net.trial else plan.regime.final_share
-        stage, epochs = "trial" if net.trial else "pretrain", self.estimator.max_epochs
+        stage = "trial" if net.trial else "pretrain"
         if net.trial and plan.drift == "smooth" and is_auto(self.estimator.batch_size):
             net.batch_size = min(net.batch_size, SMOOTH_TRIAL_BATCH)
         train, valid = self.split(rows, plan)
-        train, epochs = self._budget(net, train, epochs, share, plan)
+        train, epochs = self._budget(net, train, self.estimator.max_epochs, share, plan)
         if not self.estimator.incremental:
             net.run(stage, train, epochs, valid=valid)
             return
@@ -90,22 +92,14 @@ class Stages:
 
     def split(self, rows: Rows, plan: Plan) -> tuple[Rows, Rows | None]:
         """Validate on short blocks all along the span: neighbours are too alike."""
-        validates = self.estimator.early_stopping and not self.estimator.incremental
-        if (
-            not (validates and plan.regime.stops_early)
-            or len(rows) < FEWEST_TO_VALIDATE
-        ):
+        asked = self.estimator.early_stopping and not self.estimator.incremental
+        if not (asked and plan.regime.stops_early and len(rows) >= FEWEST_TO_VALIDATE):
             return rows, None
         # Thirteen blocks, at the same rows in a trial and in the final training.
         n = len(self.trainer.rows)
         position = (torch.arange(len(rows), dtype=torch.float64) * 13 / n + 0.6) % 1
         held = position < min(1 / 8, MOST_VALIDATION / n)
-        # Rows of one time are neighbours too. Keep them together, unless too many tie.
-        _, tie, size = rows.t.unique_consecutive(
-            return_inverse=True, return_counts=True
-        )
-        whole = held[size.cumsum(0) - size // 2 - 1].index_fill(0, tie[-1], False)[tie]
-        held = whole if 0.3 < whole.sum() / held.sum() < 1.7 else held
+        held = _with_ties_together(held, rows.t)
         return rows.where(~held), rows.where(held)
 
     def _budget(
@@ -113,9 +107,8 @@ class Stages:
     ) -> tuple[Rows, int]:
         """The rows and epochs of a stage. Less than one pass takes a sample."""
         if not is_auto(epochs):
-            return rows, math.ceil(
-                epochs * (plan.regime.trial_share if net.trial else 1)
-            )
+            share = plan.regime.trial_share if net.trial else 1
+            return rows, math.ceil(share * epochs)
         steps = share * self.trainer.steps(self.hints.steps)
         steps = min(steps, self.hints.steps) if net.trial else steps
         rows = rows.thinned(math.ceil(steps) * net.batch_size)
@@ -127,7 +120,8 @@ class Stages:
         estimator = self.estimator
         if estimator.objective == "erm" or plan.gi_weight == 0:
             return plain_loss(module, criterion, batch)
-        terms = module, partial(criterion, weight=batch.weight), *batch[:3]
+        x, t, y, weight = batch
+        terms = module, partial(criterion, weight=weight), x, t, y
         if estimator.objective == "grad_reg":
             return grad_reg_loss(*terms, weight=plan.gi_weight)
         search = {
@@ -140,3 +134,12 @@ class Stages:
         if estimator.objective == "time_perturb":
             return time_perturb_loss(*terms, **search)
         return gi_loss(*terms, weight=plan.gi_weight, **search)
+
+
+def _with_ties_together(held: Tensor, t: Tensor) -> Tensor:
+    """Rows of one time follow their middle row, unless that holds too few or many."""
+    _, tie, size = t.unique_consecutive(return_inverse=True, return_counts=True)
+    by_time = held[size.cumsum(0) - size // 2 - 1]
+    by_time[-1] = False  # The newest time is always trained on.
+    together = by_time[tie]
+    return together if 0.3 < together.sum() / held.sum() < 1.7 else held

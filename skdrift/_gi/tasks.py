@@ -19,9 +19,10 @@ from .._training import Batch, forecast
 from .adaptive import AdaptiveEstimator
 from .trial import Outcome
 
-NOISE_ROWS = 8192
-# In deviations of y: where a robust loss turns linear, and where misses are cut off.
-BENDS, WILD = {"huber": 1.0, "absolute_error": 0.05}, 10
+NOISE_ROWS = 8192  # That the noise's shape is learnt from.
+# In deviations of y:
+BENDS = {"huber": 1.0, "absolute_error": 0.05}  # where a robust loss turns linear,
+MOST_MISS = 10  # and where it cuts a miss off.
 
 
 @declared
@@ -79,11 +80,11 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         z = special.ndtri((1 + coverage) / 2)
         low, high = (output + self.bands_.quantiles(noise, doubt, s) for s in (-z, z))
         low, middle, high = map(self.target_.decode, (low, output, high))
-        return np.minimum(low.clip(self.target_.floor), middle), np.maximum(
-            high, middle
-        )
+        low = low.clip(self.target_.floor)
+        return np.minimum(low, middle), np.maximum(high, middle)
 
     def _with_noise(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The outputs, the quantiles of their noise, and the tracker's doubt."""
         x, t = self._encode(X)
         output = self._tracked(x, t)
         return output.numpy(), self._noise_at(x, t, output), self._doubt(t)
@@ -113,10 +114,9 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         """Reweigh the rows so that least squares has the slope of a robust loss."""
         if self.target_.loss_name not in BENDS:
             return lesson
-        miss = (lesson.y - lesson.output).clip(-WILD, WILD)
-        weight = lesson.weight / np.maximum(
-            abs(miss) / BENDS[self.target_.loss_name], 1
-        )
+        miss = (lesson.y - lesson.output).clip(-MOST_MISS, MOST_MISS)
+        bend = BENDS[self.target_.loss_name]
+        weight = lesson.weight / np.maximum(abs(miss) / bend, 1)
         return lesson._replace(y=lesson.output + miss, weight=weight)
 
     def _calibrate(
@@ -160,5 +160,5 @@ class GIClassifier(AdaptiveEstimator, NetworkClassifier):
     def _calibrate(
         self, trainer: Trainer, trial: Outcome, lesson: Lesson, guess: Guess
     ) -> None:
-        terms = lesson.output, lesson.y, lesson.weight
-        self.temperature_ = Temperature.fit(*terms, self.tracker_.doubt(lesson.t))
+        t, logits, y, weight = lesson
+        self.temperature_ = Temperature.fit(logits, y, weight, self.tracker_.doubt(t))

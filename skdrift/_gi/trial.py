@@ -12,7 +12,9 @@ from .plan import REGIMES, Plan, damp, end_of
 from .stages import Stages
 
 FUTURE_SHARE = 0.2
-FEWEST_ROWS, FEWEST_TO_CHOOSE, MOST_ROWS = 5, 20, 4096  # In the future.
+FEWEST_ROWS = 5  # On each side of the cut.
+FEWEST_TO_CHOOSE = 20  # Rows in the future.
+MOST_ROWS = 4096  # That a forecast is scored on.
 STALE = 1.7  # A model is stale if its error grows so much beyond its data.
 # One holdout is one draw of the future, so a bolder plan must cut the error clearly:
 MARGIN = 0.85  # to this share for the trend, or for the rival GI term;
@@ -52,6 +54,7 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
     if len(trial.future.t) < FEWEST_TO_CHOOSE or rows.t[0] == rows.t[-1]:
         return best
 
+    # Choose the form, and whether time runs on.
     if len(drifts) == 1:
         best = trial.better(best, trial.extrapolated(best, run), MARGIN)
     elif stages.hints.images or trial.is_stale(best):
@@ -61,6 +64,7 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
         gain = (trial.error(held) + TINY) / (trial.error(smooth) + TINY)
         best = trial.better(best, smooth, min(SMOOTH_MARGIN * gain, 1))
 
+    # Choose λ and Δ.
     usual, rival = plans(best.plan.drift, best.plan.extrapolation)
     if usual == rival or estimator.objective == "erm" or not stages.finetunes:
         return best

@@ -1,7 +1,8 @@
 """The scikit-learn contract of an estimator that is a network F(x, t) on a table."""
 
+from .checks import check_number, check_option, is_auto
 from .estimator import NetworkEstimator
-from .parameters import check_number, check_option, declared, is_auto
+from .parameters import declared
 from .tasks import NetworkClassifier, NetworkRegressor
 from .trainer import Trainer
 

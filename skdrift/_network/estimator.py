@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._base import atomic
 from .._table import (
@@ -18,7 +18,9 @@ from .._table import (
     take_rows,
 )
 from .._training import Batch, Net, Rows, forecast
-from .parameters import Routing, check_number, declared
+from .checks import check_number
+from .parameters import declared
+from .routing import Routing
 from .targets import Target
 from .trainer import Trainer
 
@@ -45,7 +47,8 @@ class NetworkEstimator(Routing):
         Copies of them run during training. Set their arguments as
         ``callbacks__name__argument``.
     device : str or torch.device, default="cpu"
-        Where to train. The fitted module is kept on the CPU, so it loads anywhere.
+        Passed on to torch for training; CUDA is untested. The fitted module is kept
+        on the CPU.
     random_state : int, RandomState or None, default=None
         One seed gives one result on the CPU.
     verbose : int, default=0
@@ -146,9 +149,8 @@ class NetworkEstimator(Routing):
         return self._module_inputs(*self._encode(X))
 
     def _outputs(self, X: Any) -> Tensor:
-        x, t = self._inputs(X)
-        module: nn.Module = self.module_
-        return forecast(module, x, t).double()
+        inputs = self._inputs(X)
+        return forecast(self.module_, *inputs).double()
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool

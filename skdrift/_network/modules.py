@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from .._training import Batch, evaluating
-from .parameters import check_routed, name_of
+from .routing import check_routed, name_of
 from .targets import Labels, Target
 
 # Other names under which a constructor may ask for the widths.
@@ -73,7 +73,9 @@ def check_module(module: nn.Module, batch: Batch, target: Target) -> None:
         raise ValueError(f"{name_of(module)} failed: {error}. {contract}") from error
     allowed: list[tuple] = [(len(x), target.n_outputs)]
     if target.n_outputs == 1:
-        allowed += [(len(x),), (len(x), 1 + isinstance(target, Labels))]
+        allowed.append((len(x),))
+        if isinstance(target, Labels):
+            allowed.append((len(x), 2))  # A logit for each of two classes.
     found = tuple(output.shape) if torch.is_tensor(output) else type(output).__name__
     if found not in allowed:
         raise ValueError(

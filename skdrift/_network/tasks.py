@@ -8,8 +8,9 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 
 from .._table import check_weights
+from .checks import check_option
 from .estimator import NetworkEstimator
-from .parameters import check_option, declared
+from .parameters import declared
 from .targets import LOSSES, Labels, Numbers
 
 

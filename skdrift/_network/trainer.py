@@ -10,7 +10,7 @@ from torch import nn
 
 from .._training import Net, Rows, seeded
 from .modules import build, check_module
-from .parameters import check_routed, unknown_name
+from .routing import check_routed, unknown_name
 from .scoring import ScoredNet
 from .targets import Target
 

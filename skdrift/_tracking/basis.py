@@ -41,7 +41,7 @@ class Basis:
             return cls([], centre, np.array([[gain]]), np.empty(0))
         layer = _last_layer(module, k)
         plain = _plain(outputs - centre).reshape(-1, k + 1)
-        jacobian = _jacobian(_network(module, layer), x[rows], t[rows], k)
+        jacobian = _jacobian(_network(module, layer), x[rows], t[rows])
         explained = linalg.lstsq(plain, jacobian)[0]
         sizes, directions = _components(jacobian - plain @ explained)
         directions /= sizes
@@ -65,13 +65,14 @@ class Basis:
             columns = _plain(output[rows].double().numpy() - self.centre)
             levels = columns[..., :k]
             if network is not None:
-                jacobian = _jacobian(network, x[rows], t[rows], k)
+                jacobian = _jacobian(network, x[rows], t[rows])
                 columns = np.dstack([columns, jacobian.reshape(len(columns), k, -1)])
             mixed = np.tensordot(columns[..., -len(self.mix) :], self.mix, 1)
             yield rows, np.dstack([levels, mixed])
 
 
 def _plain(outputs: np.ndarray) -> np.ndarray:
+    """A level for each output, then the output itself: (n, k, k + 1)."""
     n, k = outputs.shape
     return np.dstack([np.broadcast_to(np.eye(k), (n, k, k)), outputs])
 
@@ -102,11 +103,12 @@ def _last_layer(module: nn.Module, n_outputs: int) -> list[str]:
 
 
 def _network(module: nn.Module, layer: list[str]) -> Network:
+    """Differentiable in that layer, in float64. It copies the module if it must."""
     is_ready = all(
         p.dtype == torch.float64 and p.requires_grad for p in module.parameters()
     )
     return Network(module if is_ready else snapshot(module), layer)
 
 
-def _jacobian(network: Network, x: Tensor, t: Tensor, k: int) -> np.ndarray:
+def _jacobian(network: Network, x: Tensor, t: Tensor) -> np.ndarray:
     return network.factors((x.numpy(), t.numpy())).dense()

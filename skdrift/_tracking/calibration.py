@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import interpolate, optimize, special
 
+from .lesson import Guess, Lesson
 from .noise import SCORES
-from .tracker import Guess, Lesson
 
 COVERAGE = 0.9  # Where the bands are made exact.
 LEAST_GROWTH = 0.05  # The least share of the forward variance put down to staleness.
-MEMORY, FEW_ROWS, MOST_SURPRISE = 0.1, 30, 5.0  # In spans, rows and half-widths.
-MOST_HEAT = 4.0
+MEMORY = 0.1  # How long a surprise counts, in training spans.
+FEW_ROWS = 30  # So many recent rows earn half of the trust.
+MOST_SURPRISE = 5.0  # Of one row, in half-widths of the band.
+MOST_HEAT = 4.0  # Of growth·doubt, for a typical row of the holdout.
 
 _SPLINE = interpolate.make_interp_spline(SCORES, np.eye(len(SCORES)), k=1)
 
@@ -43,9 +45,14 @@ class Bands:
         fresh = np.quantile(misses[1][settled], level, axis=0) ** 2
         excess = np.maximum(stale - fresh, LEAST_GROWTH * stale)
         gap = max(doubt.mean() - guess.doubt.mean(), doubt.mean() / 2)
-        base, ones = stale - excess / gap * doubt.mean(), np.ones_like(stale)
+        growth = excess / gap
         bands = cls(
-            base, excess / gap, (stale - excess) / 2, ones, ones, len(noise) / 4
+            base=stale - growth * doubt.mean(),
+            growth=growth,
+            least=(stale - excess) / 2,
+            usual=np.ones_like(stale),
+            recent=np.ones_like(stale),
+            count=len(noise) / 4,
         )
         usual = bands._surprise(noise, lesson, guess)[settled].mean(0).clip(1e-6)
         return replace(bands, usual=usual, recent=usual)
@@ -53,6 +60,7 @@ class Bands:
     def learn(
         self, noise: np.ndarray, lesson: Lesson, guess: Guess, weight: np.ndarray
     ) -> "Bands":
+        """Add a lesson's surprises to their discounted mean."""
         time = max(self.time, float(lesson.t.max()))
         old = self.count * np.exp((self.time - time) / MEMORY)
         new = weight * np.exp((lesson.t - time) / MEMORY)
@@ -81,6 +89,7 @@ class Bands:
         return np.sqrt(np.maximum(self.base + self.growth * doubt[:, None], self.least))
 
     def _surprise(self, noise: np.ndarray, lesson: Lesson, guess: Guess) -> np.ndarray:
+        """Each error, in half-widths of the band that was expected."""
         miss = _miss(noise, lesson.y - guess.output) / self._expected(guess.doubt)
         return miss.clip(0, MOST_SURPRISE)
 

@@ -9,7 +9,10 @@ from .._training import Batch, Net, Rows, seeded
 from ..nn import TimeMLP
 
 SCORES = np.array([-2.3, -1.645, -0.8, 0, 0.8, 1.645, 2.3])  # Normal scores z.
-STEPS, MOST_EPOCHS, BATCH_SIZE, RATE = 90, 12, 256, 0.025
+STEPS = 90
+MOST_EPOCHS = 12
+BATCH_SIZE = 256
+RATE = 0.025
 
 
 class Noise(nn.Module):
@@ -19,17 +22,24 @@ class Noise(nn.Module):
     stretches the gaps between neighbouring quantiles, so they never cross.
     """
 
-    gaps: Tensor
+    gaps: Tensor  # Between neighbouring quantiles, (outputs, scores - 1)
     median: Tensor
-    sums: Tensor
+    sums: Tensor  # From the gaps to each quantile's distance from the median.
 
     def __init__(self, rows: Batch) -> None:
         super().__init__()
         k, n = rows.y.shape[1], len(SCORES)
         self.network = TimeMLP(
-            rows.x.shape[1], k * (n + 1), hidden=(32,), members=1, n_trelu=0,
-            n_time=5, ramps=True, sample=rows.x, times=rows.t,
-        )  # fmt: skip
+            rows.x.shape[1],
+            k * (n + 1),
+            hidden=(32,),
+            members=1,
+            n_trelu=0,
+            n_time=5,
+            ramps=True,
+            sample=rows.x,
+            times=rows.t,
+        )
         start = rows.y.quantile(_levels(), dim=0).T
         gaps = start.diff()
         self.register_buffer("gaps", gaps + 0.02 * gaps.mean(1, True) + 1e-6)
@@ -41,10 +51,8 @@ class Noise(nn.Module):
         raw = self.network(x, t).view(len(x), len(self.gaps), -1)
         shift, scale, stretch = raw.tensor_split([1, 2], dim=-1)
         gaps = self.gaps * (scale + stretch).clamp(-6, 4).exp()
-        median = (
-            self.median + shift * self.gaps.mean(1, True) * scale.clamp(-6, 4).exp()
-        )
-        return (median + gaps @ self.sums).flatten(1)
+        move = shift * self.gaps.mean(1, True) * scale.clamp(-6, 4).exp()
+        return (self.median + move + gaps @ self.sums).flatten(1)
 
     @classmethod
     def fit(cls, rows: Batch, generator: torch.Generator) -> "Noise":

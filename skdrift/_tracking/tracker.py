@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
@@ -10,43 +9,28 @@ import numpy as np
 from scipy import special
 
 from .._linearization import Gaussian, Wander, laplace, regress
+from .lesson import Guess, Lesson
+from .speeds import SPEEDS, SWING_LIFE, aged, wanders_of
 
 CELLS = 200  # In a training span. The weights stand still within a cell.
-SWING_LIFE = 0.01  # How long a swing of the level or gain lasts, in training spans.
 MEMORY = 0.2  # How long a filter's errors count against it.
 SHARPNESS = 50  # A filter with 2% more squared error gets 1/e of the vote.
-SPEEDS = (  # Variances, in units of the noise's: (level a span, shape a span, swing).
-    (0.1, 0.1, 0.003),
-    (0.1, 0.1, 0.1),
-    (1, 2, 0.1),
-    (10, 30, 0.1),
-    (300, 1000, 0.1),
-)
 MOST_PENDING = 2048  # Logits. With more in a cell, batches hardly matter.
-HEAD_START = 0.05, 0.03  # Variance at the start: this many spans' worth, and a floor.
 
 
-class Lesson(NamedTuple):
-    """Labelled rows, in time order."""
+class Opening(NamedTuple):
+    """What the filters expected when a cell began. Its rows are guessed from this."""
 
-    t: np.ndarray  # (n,), since the end of training
-    output: np.ndarray  # (n, k), of the frozen network
-    y: np.ndarray  # (n, k), encoded
-    weight: np.ndarray  # (n, k)
-
-    def where(self, rows: slice) -> "Lesson":
-        return Lesson(*(part[rows] for part in self))
+    means: np.ndarray  # (filters, weights)
+    votes: np.ndarray
+    doubt: float
 
 
-class Guess(NamedTuple):
-    """What a tracker expected of some rows, before it saw their labels."""
+class Pending(NamedTuple):
+    """The labels of the current cell, kept to be solved again with the next ones."""
 
-    output: np.ndarray  # (n, k)
-    doubt: np.ndarray  # (n,)
-
-    @classmethod
-    def join(cls, guesses: list["Guess"]) -> "Guess":
-        return cls(*map(np.concatenate, zip(*guesses, strict=True)))
+    priors: tuple[Gaussian, ...]  # The beliefs before them.
+    rows: tuple[np.ndarray, ...]  # Features, outputs, labels, weights and ages.
 
 
 @dataclass(frozen=True)
@@ -58,14 +42,14 @@ class Tracker:
     """
 
     unit: np.ndarray  # (k,), the size of the noise in each output
-    shares: np.ndarray
+    shares: np.ndarray  # Of the wandering, for each principal component.
     classifies: bool
     first_votes: np.ndarray  # Those at the end of the fit.
     errors: np.ndarray  # Each filter's discounted squared error.
-    beliefs: tuple[Gaussian, ...] = ()  # None, until labels arrive.
-    opening: tuple = ()  # Their means, votes and doubt when the cell began.
-    pending: tuple = ()  # For classes: the beliefs before this cell's rows, and those.
-    cell: int = 0
+    beliefs: tuple[Gaussian, ...] = ()  # One for each filter, once labels arrive.
+    opening: Opening | None = None
+    pending: Pending | None = None  # For classes only.
+    cell: int = 0  # The newest that has had labels.
 
     @classmethod
     def start(cls, unit: np.ndarray, shares: np.ndarray, classifies: bool) -> "Tracker":
@@ -83,15 +67,16 @@ class Tracker:
 
     @property
     def wanders(self) -> list[Wander]:
-        return _wanders(len(self.unit), tuple(self.shares))
+        return wanders_of(len(self.unit), tuple(self.shares))
 
     def correction(self, t: np.ndarray, features: np.ndarray) -> np.ndarray:
         """What to add to the output, (n, k). Earlier times get the newest weights."""
         mean = self.votes @ [belief.mean for belief in self.beliefs]
         kept = self.wanders[0].kept(np.maximum(_cell(t) - self.cell, 0) / CELLS)
-        return (self._scaled(features) @ (kept * mean)[..., None])[..., 0] * self.unit
+        change = self._with_swings(features) @ (kept * mean)[..., None]
+        return change[..., 0] * self.unit
 
-    def doubt(self, t: np.ndarray) -> np.ndarray:
+    def doubt(self, t: np.ndarray | float) -> np.ndarray:
         """The variance of Φw for a typical row, in units of the noise's."""
         k = len(self.unit)
         # Each level serves one output in k. The swings are the last k + 1 weights.
@@ -107,7 +92,7 @@ class Tracker:
 
     def settled_doubt(self) -> float:
         """The doubt one cell ahead, under the votes that a restart would fix."""
-        ahead = np.array((self.cell + 1) / CELLS)
+        ahead = (self.cell + 1) / CELLS
         return float(replace(self, first_votes=self.votes).doubt(ahead))
 
     def learn(
@@ -126,26 +111,28 @@ class Tracker:
         return tracker, Guess.join(guesses)
 
     def _open(self, cell: int) -> "Tracker":
+        """Let the weights wander on to a cell, and the old errors fade."""
         if self.beliefs and cell == self.cell:
             return self
         elapsed, wanders = (cell - self.cell) / CELLS, self.wanders
         before = self.beliefs or [wander.prior() for wander in wanders]
         beliefs = tuple(map(Wander.advance, wanders, before, repeat(elapsed)))
-        doubt = self.doubt(np.array(cell / CELLS))
-        opening = (
-            np.array([belief.mean for belief in beliefs]),
-            self.votes,
-            float(doubt),
-        )
-        errors = self.errors * np.exp(-min(elapsed / MEMORY, 5))
+        means = np.array([belief.mean for belief in beliefs])
         return replace(
-            self, errors=errors, beliefs=beliefs, opening=opening, pending=(), cell=cell
+            self,
+            errors=self.errors * np.exp(-min(elapsed / MEMORY, 5)),
+            beliefs=beliefs,
+            opening=Opening(means, self.votes, float(self.doubt(cell / CELLS))),
+            pending=None,
+            cell=cell,
         )
 
     def _update(self, rows: Lesson, features: np.ndarray) -> tuple["Tracker", Guess]:
+        """Score each filter on some rows of the open cell, then show it them."""
         age = (self.cell - _cell(rows.t)) / CELLS  # Above 0 for late rows.
-        features = self._scaled(features) * self.wanders[0].kept(age)[:, None]
+        features = self._with_swings(features) * self.wanders[0].kept(age)[:, None]
         in_units = features * self.unit[:, None]
+        assert self.opening is not None
         means, votes, doubt = self.opening
         forecasts = rows.output + np.tensordot(means, in_units, (1, 2))
         miss = self._response(forecasts) - rows.y
@@ -157,9 +144,7 @@ class Tracker:
         residual = (rows.y - rows.output) / self.unit
         beliefs = tuple(
             regress(belief, features, residual, weight)
-            for belief, weight in zip(
-                self.beliefs, _aged(rows.weight, age), strict=True
-            )
+            for belief, weight in zip(self.beliefs, aged(rows.weight, age), strict=True)
         )
         return replace(tracker, beliefs=beliefs), guess
 
@@ -172,14 +157,15 @@ class Tracker:
         if self.pending:
             priors, earlier = self.pending
             batch = tuple(map(np.concatenate, zip(earlier, batch, strict=True)))
+        features, output, labels, weights, age = batch
         beliefs = tuple(
-            laplace(prior, *batch[:3], weight[:, 0], tolerance=1e-3)[0]
-            for prior, weight in zip(priors, _aged(*batch[3:]), strict=True)
+            laplace(prior, features, output, labels, weight[:, 0], tolerance=1e-3)[0]
+            for prior, weight in zip(priors, aged(weights, age), strict=True)
         )
-        pending = (priors, batch) if batch[1].size <= MOST_PENDING else ()
+        pending = Pending(priors, batch) if output.size <= MOST_PENDING else None
         return replace(self, beliefs=beliefs, pending=pending)
 
-    def _scaled(self, features: np.ndarray) -> np.ndarray:
+    def _with_swings(self, features: np.ndarray) -> np.ndarray:
         """The features of the walk, then again those that also swing."""
         return np.dstack([features, features[..., : len(self.unit) + 1]])
 
@@ -188,24 +174,6 @@ class Tracker:
             return output
         is_binary = output.shape[-1] == 1
         return special.expit(output) if is_binary else special.softmax(output, axis=-1)
-
-
-@lru_cache(8)
-def _wanders(k: int, shares: tuple[float, ...]) -> list[Wander]:
-    plain = np.r_[np.ones(k), 1 / 3]  # The levels, and the gain.
-    head_start, floor = HEAD_START
-    wanders = []
-    for level, shape, swing in SPEEDS:
-        walk = np.r_[level * plain, shape * np.array(shares)]
-        start = np.r_[head_start * walk + floor * np.r_[plain, shares], swing * plain]
-        rate = np.r_[walk, 2 * swing * plain / SWING_LIFE]
-        wanders.append(Wander(start, rate, np.r_[0 * walk, 0 * plain + 1 / SWING_LIFE]))
-    return wanders
-
-
-def _aged(weight: np.ndarray, age: np.ndarray) -> list[np.ndarray]:
-    """For each filter. Its weights have wandered since a late row: that is noise."""
-    return [weight / (1 + age[:, None] * (level + shape)) for level, shape, _ in SPEEDS]
 
 
 def _cell(t: np.ndarray) -> np.ndarray:

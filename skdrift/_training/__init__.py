@@ -1,6 +1,6 @@
 """Runs an objective on tensors, through skorch."""
 
-from ..nn._losses import evaluating, outputs
+from ..nn._calls import evaluating, outputs
 from .forecast import forecast
 from .net import Net, Objective, plain_loss
 from .rows import Batch, Batches, Rows

@@ -10,7 +10,7 @@ from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, Passthrough
 from torch import Tensor, nn
 from tqdm.auto import trange
 
-from ..nn._losses import outputs
+from ..nn._calls import outputs
 from .average import Average
 from .rows import Batch, Batches, Rows
 from .state import seeded
@@ -79,11 +79,7 @@ class Net(NeuralNet):
                 self.run_single_epoch(train, True, "train", self.train_step)
             with self.average_.applied():
                 if valid is not None:
-                    held_out = Batches(valid, VALIDATION_BATCH)
-                    self.module_.eval()
-                    self.run_single_epoch(
-                        held_out, False, "valid", self.validation_step
-                    )
+                    self._validate(valid)
                 self.notify("on_epoch_end", **datasets)
             loss = self.history[-1].get("valid_loss", -epoch)  # Or the latest is best.
             if loss < best_loss:
@@ -128,12 +124,7 @@ class Net(NeuralNet):
         getattr(self, method_name)(self, **kwargs)
         unvalidated = method_name == "on_epoch_end" and kwargs["dataset_valid"] is None
         for _, callback in self.callbacks_:
-            watched = getattr(callback, "monitor", None)
-            if (
-                unvalidated
-                and isinstance(watched, str)
-                and watched not in self.history[-1]
-            ):
+            if unvalidated and self._lacks_score_for(callback):
                 continue  # It watches validation rows, and this stage has none.
             try:
                 getattr(callback, method_name)(self, **kwargs)
@@ -141,6 +132,15 @@ class Net(NeuralNet):
                 if not isinstance(callback, EarlyStopping):
                     raise
                 self.stopped_ = True
+
+    def _validate(self, rows: Rows) -> None:
+        self.module_.eval()
+        batches = Batches(rows, VALIDATION_BATCH)
+        self.run_single_epoch(batches, False, "valid", self.validation_step)
+
+    def _lacks_score_for(self, callback: Any) -> bool:
+        watched = getattr(callback, "monitor", None)
+        return isinstance(watched, str) and watched not in self.history[-1]
 
     def _unpack(self, batch: Any) -> Batch:
         inputs, y = batch

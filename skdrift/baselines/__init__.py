@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skdrift.baselines._cdot import CDOTClassifier
-from skdrift.baselines._finetune import IncrementalFinetune
-from skdrift.baselines._pooled import TimeAsFeature, TimeBlind
-from skdrift.baselines._recent import LastDomain, RecencyWeighted
+from ._cdot import CDOTClassifier
+from ._finetune import IncrementalFinetune
+from ._pooled import TimeAsFeature, TimeBlind
+from ._recent import LastDomain, RecencyWeighted
 
 if TYPE_CHECKING:
-    from skdrift.baselines._adagraph import AdaGraphClassifier, AdaGraphRegressor
-    from skdrift.baselines._cida import CIDAClassifier, CIDARegressor
+    from ._adagraph import AdaGraphClassifier, AdaGraphRegressor
+    from ._cida import CIDAClassifier, CIDARegressor
 
 __all__ = [
     "AdaGraphClassifier",

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skdrift._network import NetworkClassifier, NetworkRegressor, Trainer, declared
-from skdrift._training import Batches, Net
-from skdrift.baselines._neural import NeuralBaseline
-from skdrift.nn._graph import AdaGraphNet
+from .._network import NetworkClassifier, NetworkRegressor, Trainer, declared
+from .._training import Batches, Net
+from ..nn._graph import AdaGraphNet
+from ._neural import NeuralBaseline
 
 FEWEST_ROWS, MOST_PERIODS = 16, 1000
 LINK_SHARE, LINK_RATE = 0.2, 0.3  # Of the first stage's epochs and rate.

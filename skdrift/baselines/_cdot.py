@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from skdrift.baselines._wrapper import Wrapper
+from ._wrapper import Wrapper
 
 _BATCH = 256  # The most points on either side of one coupling.
 _SOLVES = 3

@@ -3,16 +3,16 @@
 from functools import partial
 from typing import Any
 
-from skdrift._network import (
+from .._network import (
     NetworkClassifier,
     NetworkRegressor,
     Trainer,
     check_number,
     declared,
 )
-from skdrift._training import Net
-from skdrift.baselines._neural import NeuralBaseline
-from skdrift.nn._adversarial import CIDANet, cida_loss
+from .._training import Net
+from ..nn._adversarial import CIDANet, cida_loss
+from ._neural import NeuralBaseline
 
 
 @declared

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdrift._table import TableEncoder, TableReader, TimeAxis, take_rows
+from .._table import TableEncoder, TableReader, TimeAxis, take_rows
 
 
 class Features:

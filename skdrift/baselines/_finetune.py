@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_scalar
 
-from skdrift.baselines._wrapper import Wrapper, params_for
+from ._wrapper import Wrapper, params_for
 
 
 class IncrementalFinetune(Wrapper):

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from skdrift._network import NetworkEstimator, Trainer, declared, is_auto
-from skdrift._training import Net, Rows, one_thread
-from skdrift.nn._images import shape_of
+from .._network import NetworkEstimator, Trainer, declared, is_auto
+from .._training import Net, Rows, one_thread
+from ..nn._images import shape_of
 
 LR, STEPS = 0.01, 1000  # The steps are for 25,000 rows.
 FEWEST_TO_VALIDATE = 200

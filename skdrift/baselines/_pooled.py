@@ -1,6 +1,6 @@
 """Baselines that train on all rows alike."""
 
-from skdrift.baselines._wrapper import Wrapper
+from ._wrapper import Wrapper
 
 
 class TimeBlind(Wrapper):

@@ -9,8 +9,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import has_fit_parameter
 
-from skdrift._table import check_weights
-from skdrift.baselines._wrapper import Wrapper
+from .._table import check_weights
+from ._wrapper import Wrapper
 
 
 class LastDomain(Wrapper):

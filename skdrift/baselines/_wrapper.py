@@ -17,9 +17,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from skdrift._base import Estimator, atomic
-from skdrift._table import check_table, take_rows
-from skdrift.baselines._features import (
+from .._base import Estimator, atomic
+from .._table import check_table, take_rows
+from ._features import (
     DenseFeatures,
     Features,
     TimelessFeatures,

@@ -12,12 +12,12 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from skdrift._table import TimeAxis
-from skdrift.model_selection._defaults import default_models, default_scoring
-from skdrift.model_selection._replay import Fold, replay
-from skdrift.model_selection._result import BacktestResult
-from skdrift.model_selection._scoreboard import Scoreboard
-from skdrift.model_selection._split import ForwardSplit
+from .._table import TimeAxis
+from ._defaults import default_models, default_scoring
+from ._replay import Fold, replay
+from ._result import BacktestResult
+from ._scoreboard import Scoreboard
+from ._split import ForwardSplit
 
 
 def backtest(

@@ -14,7 +14,8 @@ from sklearn.ensemble import (
 from sklearn.metrics import get_scorer
 
 import skdrift
-from skdrift.baselines import LastDomain, RecencyWeighted, TimeAsFeature, TimeBlind
+
+from ..baselines import LastDomain, RecencyWeighted, TimeAsFeature, TimeBlind
 
 _MOST_CLASSES = 20  # more distinct whole numbers than this are a quantity
 

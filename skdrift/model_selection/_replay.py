@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from skdrift._table import TimeAxis, take_rows
-from skdrift.model_selection._forecast import Forecast
-from skdrift.model_selection._rewind import TOLERANCE, rewind
+from .._table import TimeAxis, take_rows
+from ._forecast import Forecast
+from ._rewind import TOLERANCE, rewind
 
 
 @dataclass

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdrift._table import TimeAxis
-from skdrift._table.durations import as_step, seconds_in
+from .._table import TimeAxis
+from .._table.durations import as_step, seconds_in
 
 # Times closer than this share of the span are one instant: it absorbs the rounding of
 # "time minus duration", which often lands exactly on another row's time.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skdrift._table import TimeAxis, take_rows
-from skdrift.model_selection._forecast import Forecast
-from skdrift.model_selection._replay import Fold
-from skdrift.model_selection._result import BacktestResult
+from .._table import TimeAxis, take_rows
+from ._forecast import Forecast
+from ._replay import Fold
+from ._result import BacktestResult
 
 _PERIODS, _HORIZONS = 20, 10
 

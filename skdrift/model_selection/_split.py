@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
-from skdrift._table import TimeAxis
-from skdrift.model_selection._rewind import TOLERANCE, rewind
+from .._table import TimeAxis
+from ._rewind import TOLERANCE, rewind
 
 
 class ForwardSplit(BaseCrossValidator):

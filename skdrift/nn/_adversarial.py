@@ -9,7 +9,8 @@ from torch.nn import functional
 from ._images import Shape
 from ._trunk import Trunk, per_channel
 
-CODE, CRITIC = 32, 64  # Widths.
+CODE = 32  # The width of z.
+CRITIC = 64  # The width of the discriminator.
 REACH = 0.5  # Time stops this far outside the data, in training spans.
 
 

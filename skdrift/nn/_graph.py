@@ -8,7 +8,8 @@ from ._images import Shape
 from ._trunk import Trunk, per_channel
 
 BANDWIDTH = 0.5  # The kernel's deviation, in usual gaps between periods.
-MOMENTUM, EPSILON = 0.2, 1e-2
+MOMENTUM = 0.2
+EPSILON = 1e-2
 
 
 class PeriodNorm(nn.Module):

@@ -11,7 +11,8 @@ class Hints:
     lr: float = 0.003
     steps: int = 800  # Of pre-training, for 25,000 rows.
     images: bool = False  # Scale all columns alike.
-    drifts: dict[str, dict[str, Any]] = field(default_factory=dict)  # Its arguments.
+    # The constructor's arguments for each kind of drift.
+    drifts: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def hints_of(module: Any) -> Hints:

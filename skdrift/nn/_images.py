@@ -9,11 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ._inputs import FLOW_RATE
+
 Shape = tuple[int, int, int]  # (channels, height, width)
 
-CHANNELS, HIDDEN, JITTER = (16, 32, 32, 64), 128, 0.06
-FLOW_RATE = 3.0  # Lets the flow learn faster than the layers could mimic it.
-FINEST, COARSEST = 8, 4  # Sides of the feature maps: in the middle, and at the end.
+CHANNELS = (16, 32, 32, 64)
+HIDDEN = 128
+JITTER = 0.06
+FINEST = 8  # A feature map with a longer side is halved,
+COARSEST = 4  # and the last is pooled to this side.
 
 
 def shape_of(image_shape: Any, n_features: int, n_numeric: int | None) -> Shape:

@@ -117,11 +117,10 @@ class TReLU(nn.Module):
     ) -> None:
         super().__init__()
         self.packed = members is not None
-        self.threshold = PackedLinear(members or 1, n_time, n_units, gain=0)
-        self.slope = PackedLinear(members or 1, n_time, n_units, gain=0)
-        self.offset = (
-            None if tied else PackedLinear(members or 1, n_time, n_units, gain=0)
-        )
+        sizes = members or 1, n_time, n_units
+        self.threshold = PackedLinear(*sizes, gain=0)
+        self.slope = PackedLinear(*sizes, gain=0)
+        self.offset = None if tied else PackedLinear(*sizes, gain=0)
 
     def forward(self, x: Tensor, tau: Tensor) -> Tensor:
         def at(layer: nn.Module) -> Tensor:

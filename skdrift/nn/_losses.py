@@ -6,12 +6,12 @@ in eval mode: dropout would give each pass another mask, and batch statistics wo
 the rows' derivatives.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+
+from ._calls import at_times, evaluating, outputs
 
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
@@ -69,7 +69,7 @@ def gi_loss(
     if delta_steps:
         delta = _ascend(interpolated, delta, max_delta, delta_steps, delta_lr)
         return criterion(outputs(module, x, t), y) + weight * interpolated(delta)
-    now, before, after = _at_times(module, x, t, t - delta - STEP, t - delta + STEP)
+    now, before, after = at_times(module, x, t, t - delta - STEP, t - delta + STEP)
     value, slope = (before + after) / 2, (after - before) / (2 * STEP)
     return criterion(now, y) + weight * criterion(value + delta * slope, y)
 
@@ -134,45 +134,6 @@ def time_derivative(module: nn.Module, x: Tensor, t: Tensor) -> tuple[Tensor, Te
     slopes = [_gradient(total, t) for total in value.sum(-2).flatten()]
     by_row = torch.cat(slopes, dim=1).view(len(t), *value.shape[:-2], -1)
     return value, by_row.movedim(0, -2)
-
-
-def outputs(module: Any, x: Tensor, t: Tensor) -> Tensor:
-    """What a loss is taken on: each member's output, if the module is an ensemble."""
-    value = (module.forward_members if _is_ensemble(module) else module)(x, t)
-    return value[:, None] if value.ndim == 1 else value
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Eval mode for a while. Each part then goes back to the mode that it was in."""
-    training = [part for part in module.modules() if part.training]
-    for part in training:
-        vars(part)["training"] = False  # Module.__setattr__ is slow for every step.
-    try:
-        yield
-    finally:
-        for part in training:
-            vars(part)["training"] = True
-
-
-def _is_ensemble(module: nn.Module) -> bool:
-    """Whether it has members, and no subclass has since overridden ``forward``."""
-    methods = {"forward", "forward_members"}
-    owner = next(
-        vars(cls) for cls in type(module).__mro__ if methods & vars(cls).keys()
-    )
-    return "forward_members" in owner
-
-
-def _at_times(
-    module: nn.Module, x: Tensor, t: Tensor, *others: Tensor
-) -> tuple[Tensor, ...]:
-    """The outputs at t, and in eval mode at other times, in few passes."""
-    if _is_ensemble(module) and getattr(module, "timeless", False):
-        return outputs(module, x, torch.cat([t, *others])).chunk(1 + len(others), -2)
-    with evaluating(module):
-        stacked = outputs(module, torch.cat([x] * len(others)), torch.cat(others))
-    return outputs(module, x, t), *stacked.chunk(len(others), -2)
 
 
 def _draw_delta(

@@ -37,9 +37,9 @@ class TimeMLP(nn.Module):
     n_time : int, default=8
         The width of τ.
     ramps : bool, default=False
-        Whether τ is a :class:`Time2Vec`, or a trend and ramps that rise one after
-        another. With ramps, the last layer's weights also vary with τ, and the first
-        layer does not see it.
+        Make τ a trend and ramps that rise one after another, not a :class:`Time2Vec`.
+        The last layer's weights then also vary with τ, and the first layer does not
+        see it.
     flow : bool, default=False
         Learn a linear flow that moves the numeric inputs with time. Only the first 64
         move.
@@ -101,9 +101,8 @@ class TimeMLP(nn.Module):
                 f"n_trelu must be from 0 to {len(hidden)}, the number of hidden "
                 f"layers, not {n_trelu}."
             )
-        n_moving = min(
-            n_features if n_numeric is None else n_numeric, MOST_FLOW_COLUMNS
-        )
+        n_numeric = n_features if n_numeric is None else n_numeric
+        n_moving = min(n_numeric, MOST_FLOW_COLUMNS)
         self.time = Ramps(n_time, times) if ramps else Time2Vec(n_time)
         self.sees_time = not (ramps and n_features)
         self.flow = Flow(n_moving) if flow and n_moving else None

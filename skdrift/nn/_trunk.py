@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ._images import CHANNELS, HIDDEN, JITTER, Shape, Warp, image_layers
-from ._inputs import PiecewiseLinear
+from ._inputs import FEW_VALUES, PiecewiseLinear
 
 TABLE_WIDTHS = (64, 64)
-FEW_VALUES = 64
 
 
 class BinnedCodes(nn.Module):

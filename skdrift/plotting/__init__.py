@@ -8,10 +8,10 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-from skdrift.plotting._backtest import BacktestDisplay
-from skdrift.plotting._band import PredictionBandDisplay
-from skdrift.plotting._boundary import BoundaryDisplay
-from skdrift.plotting._effect import FeatureEffectDisplay
+from ._backtest import BacktestDisplay
+from ._band import PredictionBandDisplay
+from ._boundary import BoundaryDisplay
+from ._effect import FeatureEffectDisplay
 
 __all__ = [
     "BacktestDisplay",

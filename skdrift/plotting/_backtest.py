@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skdrift.model_selection import BacktestResult, backtest
-from skdrift.plotting._style import GREY, colour, panels, tidy
+from ..model_selection import BacktestResult, backtest
+from ._style import GREY, colour, panels, tidy
 
 
 @dataclass(eq=False, repr=False)

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from skdrift.plotting._probe import time_axis
-from skdrift.plotting._style import INK, colour, legend_above, mark_future, panels, tidy
+from ._probe import time_axis
+from ._style import INK, colour, legend_above, mark_future, panels, tidy
 
 
 @dataclass(eq=False, repr=False)

@@ -9,8 +9,8 @@ from matplotlib.colors import to_rgba_array
 from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length
 
-from skdrift.plotting._probe import Probe
-from skdrift.plotting._style import GREY, INK, captions, colour, panels
+from ._probe import Probe
+from ._style import GREY, INK, captions, colour, panels
 
 _GRID, _BACKGROUND_ROWS, _POINTS = 80, 10, 200
 

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib import colormaps
 from sklearn.base import is_classifier
 
-from skdrift.plotting._probe import Probe
-from skdrift.plotting._style import (
+from ._probe import Probe
+from ._style import (
     GREY,
     colour,
     legend_above,

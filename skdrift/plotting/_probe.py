@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skdrift._table import TimeAxis
-from skdrift._table.frame import Table
+from .._table import TimeAxis
+from .._table.frame import Table
 
 
 def time_axis(estimator: Any) -> TimeAxis:
