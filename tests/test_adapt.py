@@ -89,15 +89,30 @@ def test_the_filter_equals_a_dense_gaussian_process(seed, d):
 @settings(max_examples=5)
 @given(st.lists(st.integers(1, 299), min_size=1, max_size=8, unique=True))
 @pytest.mark.parametrize("name", TASKS)
-def test_one_call_equals_several(models, name, cuts):
-    X, y = stream(100, 110, 300)
-    y, later = TASKS[name][1](y + X["b"].to_numpy()), stream(110, 115, 100)[0]
+@pytest.mark.parametrize(
+    "stop, sign", [(110, 1), (100, -1)], ids=["spread", "tied flip"]
+)
+def test_one_call_equals_several(models, name, stop, sign, cuts):
+    X, y = stream(100, stop, 300)
+    y, later = TASKS[name][1](sign * y + X["b"].to_numpy()), stream(110, 115, 100)[0]
     whole, parts = copy.deepcopy(models[name]), copy.deepcopy(models[name])
     whole.adapt(X[::-1], y[::-1])
     for rows in np.split(np.arange(300), sorted(cuts)):
         assert parts.adapt(X.iloc[rows], y[rows]) is parts
     gap = abs(answers(parts, later) - answers(whole, later))
-    assert gap.max() < 1e-8 if name == "numbers" else gap.mean() < 0.01
+    assert gap.max() < 1e-8
+
+
+@pytest.mark.parametrize("name", ["two classes", "three classes"])
+def test_a_crowded_cell_is_solved_in_parts_at_a_bounded_size(models, name):
+    X, y = stream(101, 101, 6000)
+    y = TASKS[name][1](-y)
+    whole, parts = copy.deepcopy(models[name]).adapt(X, y), copy.deepcopy(models[name])
+    for rows in np.split(np.arange(6000), 12):
+        pending = parts.adapt(X.iloc[rows], y[rows]).tracker_.pending
+        assert pending is None or pending.rows[1].size <= 2048
+    assert abs(answers(parts, X) - answers(whole, X)).mean() < 0.03
+    assert parts.score(X, y) > whole.score(X, y) - 0.02
 
 
 @pytest.mark.parametrize(

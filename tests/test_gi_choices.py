@@ -66,6 +66,13 @@ def test_each_choice_can_be_set_by_hand(table, quick):
     assert model.seasons_ == [pd.Timedelta("10D")]
 
 
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_a_numpy_timedelta_is_a_duration_and_no_fraction(table, quick, unit):
+    month = np.timedelta64(30, "D").astype(f"m8[{unit}]")
+    model = GIRegressor(**quick | {"max_delta": month}, finetune_window=month)
+    assert model.fit(*table).max_delta_ == pytest.approx(30 / 299)
+
+
 @pytest.mark.parametrize("extrapolation", [0.0, 0.5, 1.0])
 def test_extrapolation_is_the_speed_of_time(quick, extrapolation):
     t = np.linspace(0, 10, 300)

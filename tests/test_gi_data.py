@@ -121,6 +121,19 @@ def test_class_weights_move_the_probabilities(quick, class_weight, share):
     assert model.predict_proba(t)[:, 1].mean() == pytest.approx(share, abs=0.15)
 
 
+def test_a_bad_class_weight_is_named(table):
+    X, y = table
+    with pytest.raises(ValueError, match=r"class_weight\[True\]"):
+        GIClassifier(class_weight={True: -2}).fit(X, y > 0)
+
+
+def test_nearly_all_rows_at_the_last_time(quick):
+    a = np.random.default_rng(0).standard_normal(10_000)
+    X = np.c_[np.arange(10_000) >= 250, a]
+    model = GIRegressor(time_column=0, **quick | {"max_epochs": 1}).fit(X, a)
+    assert model.score(X, a) > 0.9
+
+
 @pytest.mark.parametrize("n", [1, 2, 10, 30])
 def test_tiny_tables(table, n):
     X, y = table

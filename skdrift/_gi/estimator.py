@@ -162,8 +162,9 @@ class GIEstimator(NetworkEstimator):
             return automatic
         if name not in ("max_delta", "finetune_window"):
             return value
+        is_fraction = isinstance(value, Real) and not isinstance(value, np.timedelta64)
         try:
-            length = value if isinstance(value, Real) else self.time_axis_.length(value)
+            length = value if is_fraction else self.time_axis_.length(value)
         except ValueError as error:
             raise ValueError(
                 f"{name} must be a fraction of the training span or, with dates, a "

@@ -99,6 +99,8 @@ class Stages:
         n = len(self.trainer.rows)
         position = (torch.arange(len(rows), dtype=torch.float64) * 13 / n + 0.6) % 1
         held = position < min(1 / 8, MOST_VALIDATION / n)
+        if not held.any():  # A trial's past may end before the first block.
+            return rows, None
         held = _with_ties_together(held, rows.t)
         return rows.where(~held), rows.where(held)
 

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 
 from .._table import check_weights
-from .checks import check_option
+from .checks import check_number, check_option
 from .estimator import NetworkEstimator
 from .parameters import declared
 from .targets import LOSSES, Labels, Numbers
@@ -80,6 +80,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         if self.class_weight is None:
             factors = np.ones(len(target.classes))
         elif isinstance(self.class_weight, dict):
+            for label, factor in self.class_weight.items():
+                check_number(factor, f"class_weight[{label!r}]", 0.0)
             factors = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=y
             )

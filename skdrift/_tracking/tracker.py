@@ -15,7 +15,7 @@ from .speeds import SPEEDS, SWING_LIFE, aged, wanders_of
 CELLS = 200  # In a training span. The weights stand still within a cell.
 MEMORY = 0.2  # How long a filter's errors count against it.
 SHARPNESS = 50  # A filter with 2% more squared error gets 1/e of the vote.
-MOST_PENDING = 2048  # Logits. With more in a cell, batches hardly matter.
+MOST_PENDING = 2048  # Logits. More in a cell are solved in parts, to bound the cost.
 
 
 class Opening(NamedTuple):
