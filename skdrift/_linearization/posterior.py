@@ -138,9 +138,8 @@ def class_probabilities(logits: np.ndarray, covariance: np.ndarray) -> np.ndarra
     k = logits.shape[1]
     if k <= 2:
         sign = np.array([-1, 1])[-k:]
-        gap = (
-            logits @ sign / np.sqrt(1 + np.pi / 8 * (sign @ covariance @ sign).clip(0))
-        )
+        variance = (sign @ covariance @ sign).clip(0)
+        gap = logits @ sign / np.sqrt(1 + np.pi / 8 * variance)
         return special.expit(np.c_[-gap, gap])
     centring = np.eye(k) - 1 / k
     values, vectors = np.linalg.eigh(centring @ covariance @ centring)

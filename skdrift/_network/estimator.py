@@ -13,6 +13,7 @@ from .._table import (
     TableEncoder,
     TimeAxis,
     check_table,
+    check_targets,
     check_weights,
     row_digest,
     take_rows,
@@ -156,11 +157,7 @@ class NetworkEstimator(Routing):
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool
     ) -> tuple[Any, np.ndarray, np.ndarray]:
         X, y = check_table(self, X, reset=reset), self._read_target(y)
-        if len(y) != X.shape[0]:
-            raise ValueError(
-                f"X has {X.shape[0]} rows but y has {len(y)}: inconsistent numbers of "
-                "samples. Give one target for each row."
-            )
+        check_targets(y, X.shape[0])
         return X, y, check_weights(sample_weight, len(y))
 
     def _seed(self) -> int:

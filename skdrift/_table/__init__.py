@@ -5,7 +5,7 @@ each read one kind of column; ``time`` and ``reader`` apply them to a table; ``e
 turns what was read into a network's input.
 """
 
-from .checks import check_table, check_weights
+from .checks import check_table, check_targets, check_weights
 from .encoder import TableEncoder
 from .frame import row_digest, take_rows
 from .numbers import read_numbers
@@ -18,6 +18,7 @@ __all__ = [
     "TableReader",
     "TimeAxis",
     "check_table",
+    "check_targets",
     "check_weights",
     "read_numbers",
     "row_digest",

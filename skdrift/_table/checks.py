@@ -26,6 +26,14 @@ def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
+def check_targets(y: np.ndarray, n_rows: int) -> None:
+    if len(y) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but y has {len(y)}: inconsistent numbers of samples. "
+            "Give one target for each row."
+        )
+
+
 def check_weights(sample_weight: Any, n: int) -> np.ndarray:
     """Return a new float64 array of n weights; None means equal weights."""
     if sample_weight is None:

@@ -172,10 +172,8 @@ def _features(logits: np.ndarray, basis: np.ndarray, variance: float) -> np.ndar
     n, k = logits.shape
     if k > 1:  # a level shared by all classes means nothing
         logits = logits - logits.mean(axis=1, keepdims=True)
-    gain, level = (
-        GAIN_STD * logits[..., None],
-        np.tile(LEVEL_STD * np.eye(k), (n, 1, 1)),
-    )
+    gain = GAIN_STD * logits[..., None]
+    level = np.tile(LEVEL_STD * np.eye(k), (n, 1, 1))
     return np.concatenate([gain, level, np.sqrt(variance) * basis], axis=2)
 
 

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import Estimator
 from .._linearization import Inputs
-from .._table import check_table
+from .._table import check_table, check_targets
 from .source import Source
 
 
@@ -39,18 +39,13 @@ class LinearizedEstimator(Estimator):
         """Take the snapshot, and note the columns of X."""
         self.source_ = Source(self.model)
         inputs = self._read(X, reset=True)
-        if len(y) != len(inputs[0]):
-            raise ValueError(
-                f"X has {len(inputs[0])} rows but y has {len(y)}: inconsistent numbers "
-                "of samples. Give one target for each row."
-            )
+        check_targets(y, len(inputs[0]))
         return inputs
 
     def _read(self, X: Any, reset: bool = False) -> Inputs:
         """The module's arguments for the rows of X."""
         check_is_fitted(self)
         if self.source_.estimator is None:
-            return self.source_.inputs(
-                validate_data(self, X, reset=reset, allow_nd=True)
-            )
+            X = validate_data(self, X, reset=reset, allow_nd=True)
+            return self.source_.inputs(X)
         return self.source_.inputs(check_table(self, X, reset=reset))

@@ -14,7 +14,8 @@ from .._training import Batches, Net
 from ..nn._graph import AdaGraphNet
 from ._neural import NeuralBaseline
 
-FEWEST_ROWS, MOST_PERIODS = 16, 1000
+FEWEST_ROWS = 16
+MOST_PERIODS = 1000
 LINK_SHARE, LINK_RATE = 0.2, 0.3  # Of the first stage's epochs and rate.
 
 

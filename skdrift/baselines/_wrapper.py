@@ -19,12 +19,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._base import Estimator, atomic
 from .._table import check_table, take_rows
-from ._features import (
-    DenseFeatures,
-    Features,
-    TimelessFeatures,
-    TreeFeatures,
-)
+from ._features import DenseFeatures, Features, TimelessFeatures, TreeFeatures
 
 _TARGET_CLASSES = 10  # Categories of many levels are encoded by the commonest classes.
 
