@@ -218,3 +218,22 @@ X = X.with_columns(pl.col("t").str.to_datetime(time_zone="UTC"), d=pl.col("c").c
 assert TableReader(None).fit_transform(X).codes[:2].tolist() == [[0, 0], [-1, -1]]
 """  # noqa: E501
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        np.arange(12, dtype=np.float32) / 3,
+        np.arange(12) > 5,
+        np.arange(12).astype("m8[s]"),
+        pd.array([None, *range(11)], dtype="Int64"),
+        [f"{k}.5" for k in range(11)] + ["n/a"],
+        list("abc") * 4,
+    ],
+)
+def test_a_frame_wider_than_long_reads_as_a_long_one_does(odd):
+    X = pd.DataFrame(np.arange(12 * 15).reshape(12, 15)).add_prefix("x").assign(odd=odd)
+    long = pd.concat([X, X])
+    reader = TableReader("x0").fit(long)
+    for part, expected in zip(reader.read(X), reader.read(long), strict=True):
+        assert_array_equal(part, expected[:12])

@@ -107,6 +107,14 @@ class Table:
             return self.cells[:, position]
         return as_column(self._series(position))
 
+    def block(self, positions: np.ndarray) -> np.ndarray | None:
+        """Several columns as one array, where that is cheaper than each by itself."""
+        if self.cells is not None:
+            return self.cells[:, positions]
+        if isinstance(self.native, pd.DataFrame) and self.n_rows < self.n_columns:
+            return self.native.iloc[:, positions].to_numpy()
+        return None
+
     def is_categorical(self, position: int) -> bool:
         """Whether the column's dtype declares it a category."""
         if isinstance(self.native, np.ndarray):

@@ -1,6 +1,7 @@
 """Category codes to a network's inputs: one-hot, and statistics of many levels."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -81,8 +82,8 @@ def level_statistics(
     size = n_levels + 2
     cells = folds * size + codes % size
     fold_rows = np.bincount(folds).clip(1)
-    residuals = [v - (np.bincount(folds, v) / fold_rows)[folds] for v in y.T]
-    totals = [np.bincount(cells, w, FOLDS * size) for w in [None, *residuals]]
+    residuals = (v - (np.bincount(folds, v) / fold_rows)[folds] for v in y.T)
+    totals = [np.bincount(cells, w, FOLDS * size) for w in chain([None], residuals)]
     sums = np.stack(totals, axis=-1, dtype=float).reshape(FOLDS, size, -1)
     sums[:, UNSEEN] = 0
 
@@ -92,12 +93,13 @@ def level_statistics(
         return np.concatenate(both, axis=-1)
 
     by_level = summarise(sums.sum(0), 1)
-    by_row = summarise(sums.sum(0) - sums, 1 - 1 / FOLDS)[folds, codes]
+    by_fold = summarise(sums.sum(0) - sums, 1 - 1 / FOLDS)
+    frequency = by_fold[folds, codes, 0]
     # The floor keeps a column of identifiers, whose frequencies barely vary, near zero.
-    centre, scale = by_row[:, 0].mean(), max(by_row[:, 0].std(), 0.5)
-    for statistics in by_level, by_row:
-        statistics[:, 0] = (statistics[:, 0] - centre) / scale
-    return _rounded(by_level), _rounded(by_row)
+    centre, scale = frequency.mean(), max(frequency.std(), 0.5)
+    for statistics in by_level, by_fold:
+        statistics[..., 0] = (statistics[..., 0] - centre) / scale
+    return _rounded(by_level), _rounded(by_fold)[folds, codes]
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -97,9 +97,10 @@ class TableReader:
         positions = np.array([where[j] for j, _ in self.numeric_], dtype=np.intp)
         numbers = np.empty((table.n_rows, len(positions)), order="F")
         unread: Any = range(len(positions))
-        if table.cells is not None and table.cells.dtype.kind in "biufO":
+        block = table.block(positions[self.bare_])
+        if block is not None and block.dtype.kind in "biufO":
             with suppress(TypeError, ValueError):  # Some cell needs a closer look.
-                numbers[:, self.bare_] = table.cells[:, positions[self.bare_]]
+                numbers[:, self.bare_] = block
                 unread = np.flatnonzero(~self.bare_)
         for k in unread:
             j, form = int(positions[k]), self.numeric_[k][1]

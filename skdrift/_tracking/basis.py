@@ -16,6 +16,7 @@ N_DIRECTIONS = 32
 MOST_OUTPUTS = 16  # With more, only the levels and the gain move.
 SAMPLE = 1024  # Outputs that the directions are taken from.
 CHUNK_FLOATS = 2**22
+TRACED_ROWS = 2048  # At once: a traced pass keeps every layer's values.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Basis:
         if k > MOST_OUTPUTS:
             return cls([], centre, np.array([[gain]]), np.empty(0))
         layer = _last_layer(module, k)
-        plain = _plain(outputs - centre).reshape(-1, k + 1)
+        plain = plain_features(outputs - centre).reshape(-1, k + 1)
         jacobian = _jacobian(_network(module, layer), x[rows], t[rows])
         explained = linalg.lstsq(plain, jacobian)[0]
         sizes, directions = _components(jacobian - plain @ explained)
@@ -62,7 +63,7 @@ class Basis:
         step = max(CHUNK_FLOATS // (k * max(len(self.mix), k, x.shape[1])), 1)
         for start in range(0, len(x), step):
             rows = slice(start, start + step)
-            columns = _plain(output[rows].double().numpy() - self.centre)
+            columns = plain_features(output[rows].double().numpy() - self.centre)
             levels = columns[..., :k]
             if network is not None:
                 jacobian = _jacobian(network, x[rows], t[rows])
@@ -71,7 +72,7 @@ class Basis:
             yield rows, np.dstack([levels, mixed])
 
 
-def _plain(outputs: np.ndarray) -> np.ndarray:
+def plain_features(outputs: np.ndarray) -> np.ndarray:
     """A level for each output, then the output itself: (n, k, k + 1)."""
     n, k = outputs.shape
     return np.dstack([np.broadcast_to(np.eye(k), (n, k, k)), outputs])
@@ -111,4 +112,7 @@ def _network(module: nn.Module, layer: list[str]) -> Network:
 
 
 def _jacobian(network: Network, x: Tensor, t: Tensor) -> np.ndarray:
-    return network.factors((x.numpy(), t.numpy())).dense()
+    blocks = zip(x.split(TRACED_ROWS), t.split(TRACED_ROWS), strict=True)
+    return np.vstack(
+        [network.factors((x.numpy(), t.numpy())).dense() for x, t in blocks]
+    )
