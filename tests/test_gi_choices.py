@@ -103,3 +103,13 @@ def test_each_setting_of_the_objective_matters(table, quick):
     ]
     assert len(set(results)) == len(results)
     assert predictions(gi_weight=0.0) == results[0]
+
+
+def test_a_jump_just_before_the_end_is_caught_up_with(quick):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.standard_normal(2400), "t": np.linspace(0, 120, 2400)})
+    y = rng.normal(2 * X["a"] + 3 * (X["t"] > 97), 0.3)
+    past, before = X["t"] < 100, X["t"] < 60
+    miss = GIRegressor(time_column="t", **quick).fit(X[past], y[past]).predict(X) - y
+    assert abs(miss[~past].mean()) < 0.6
+    assert abs(miss[before].mean()) < 0.3

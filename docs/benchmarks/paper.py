@@ -20,6 +20,7 @@ import tables
 import torch
 from joblib import Parallel, delayed
 from scipy.ndimage import rotate
+from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
 from skdrift import GIClassifier, GIRegressor, baselines
@@ -76,7 +77,12 @@ HIDDEN_LAYERS = {"Moons": 2, "Rot-MNIST": 5}
 NO_FLOW = {"drift": "smooth", "extrapolation": 1.0, "module__flow": False}
 
 REPORTS = {
-    "Against the baselines": ["Trees", *PUBLISHED.index[:6], "GI"],
+    "Against the baselines": [
+        "Trees",
+        "ERM, the paper's MLP",
+        *PUBLISHED.index[:6],
+        "GI",
+    ],
     "Against the ablations": list(PUBLISHED.index[6:]),
     "Layers with TReLU, from the deepest up": list(TRELU),
 }
@@ -137,7 +143,7 @@ def methods(name, seed, device):
         drift="irregular",
         extrapolation=0.0,
         seasons=[],
-        finetune_window=1.0,
+        finetune_epochs=0,
         **common,
     )
     shape = {"image_shape": (28, 28) if images else None}
@@ -157,6 +163,11 @@ def methods(name, seed, device):
     found["Trees"][-1].set_params(random_state=seed)
     if classify:
         found["CDOT"] = baselines.CDOTClassifier(blind(), random_state=seed, **timed)
+    if name == "Moons":  # The paper's own time-blind network and settings.
+        mlp = MLPClassifier(
+            (50, 50), learning_rate_init=5e-3, max_iter=30, random_state=seed
+        )
+        found["ERM, the paper's MLP"] = baselines.TimeBlind(mlp, **timed)
     for method, n in TRELU.items():
         if n <= HIDDEN_LAYERS.get(name, -1):
             found[method] = gi(**NO_FLOW, module__n_trelu=n)

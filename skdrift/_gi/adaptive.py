@@ -10,15 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._network import Trainer
-from .._tracking import Basis, Guess, Lesson, Tracker
-from .._training import forecast
+from .._tracking import LOOK_BACK, Basis, CatchUp, Guess, Lesson, Tracker
+from .._training import Rows, forecast
 from .estimator import GIEstimator
 from .plan import damp
 from .trial import Outcome
 
 MOST_OUTPUTS = 200
 BLOCK_ROWS = 16_384  # Learnt at a time, which bounds the memory.
-BASIS_ROWS = 1024
+BASIS_ROWS, CATCH_UP_ROWS = 1024, 4096
 
 
 class AdaptiveEstimator(GIEstimator):
@@ -63,7 +63,7 @@ class AdaptiveEstimator(GIEstimator):
         self, x: np.ndarray, t: np.ndarray, y: np.ndarray, weight: np.ndarray
     ) -> tuple[Lesson, Guess]:
         inputs = self._module_inputs(x, t)
-        output = forecast(self.module_, *inputs)
+        output = self._frozen(inputs, t)
         lesson = self._lesson(t - self.end_, output, y, weight)
         features = self.basis_.features(self.module_, *inputs, output)
         self.tracker_, guess = self.tracker_.learn(lesson, features)
@@ -75,12 +75,17 @@ class AdaptiveEstimator(GIEstimator):
     def _tracked(self, x: np.ndarray, t: np.ndarray) -> Tensor:
         """The network's outputs, corrected by what ``adapt`` has learnt."""
         inputs = self._module_inputs(x, t)
-        output = forecast(self.module_, *inputs).double()
+        output = self._frozen(inputs, t)
         if self.tracker_.beliefs:
             for rows, features in self.basis_.features(self.module_, *inputs, output):
                 change = self.tracker_.correction(t[rows] - self.end_, features)
                 output[rows] += torch.from_numpy(change)
         return output
+
+    def _frozen(self, inputs: tuple[Tensor, Tensor], t: np.ndarray) -> Tensor:
+        """The outputs as ``fit`` left them."""
+        output = forecast(self.module_, *inputs).double().numpy()
+        return torch.from_numpy(self.catch_up_.apply(output, t - self.end_))
 
     def _doubt(self, t: np.ndarray) -> np.ndarray:
         return self.tracker_.doubt(t - self.end_)
@@ -101,7 +106,19 @@ class AdaptiveEstimator(GIEstimator):
         x, t = trainer.rows.thinned(BASIS_ROWS).take()[:2]
         self.basis_ = Basis.fit(self.module_, x, torch.full_like(t, self.end_))
         self.tracker_ = tracker.restart(self.basis_.shares)
+        self.catch_up_ = self._catch_up(trainer.rows)
         self._calibrate(trainer, trial, lesson, guess)
+
+    def _catch_up(self, rows: Rows) -> CatchUp:
+        """The last step of fine-tuning, in closed form."""
+        k = len(self.basis_.centre)
+        if not (self._finetunes and self.basis_.layer):
+            return CatchUp.none(k)
+        newest = rows.where((rows.t > self.end_ - LOOK_BACK) & (rows.t <= self.end_))
+        x, t, y, weight = newest.thinned(CATCH_UP_ROWS // k).take()
+        output = forecast(self.module_, x, t)
+        lesson = self._lesson(t[:, 0].numpy() - self.end_, output, y, weight)
+        return CatchUp.fit(self.tracker_, lesson)
 
     def _lesson(self, t: np.ndarray, output: Tensor, y: Any, weight: Any) -> Lesson:
         t, frozen, y, weight = (np.asarray(v, float) for v in (t, output, y, weight))

@@ -72,6 +72,7 @@ class GIEstimator(NetworkEstimator):
         Pre-train on one period after another, as the paper's IncFinetune-Time does.
     finetune_epochs : int or "auto", default="auto"
         Passes over the newest rows with the objective. "auto" is 0 if ``incremental``.
+        Unless it is 0, the level and gain then catch up with the very last rows.
     finetune_window : float, duration or "auto", default="auto"
         How far back those rows go: a fraction of the training span, or a duration.
         "auto" is half the span, or all of it for smooth drift.
@@ -111,6 +112,12 @@ class GIEstimator(NetworkEstimator):
     @property
     def _recipe(self) -> Any:
         return TimeMLP if self.module is None else self.module
+
+    @property
+    def _finetunes(self) -> bool:
+        """By default not after incremental training, whose order that would undo."""
+        epochs = self.finetune_epochs
+        return not self.incremental if is_auto(epochs) else epochs != 0
 
     def _reads_images(self) -> bool:
         return hints_of(self._recipe).images

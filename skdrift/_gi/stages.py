@@ -40,12 +40,6 @@ class Stages:
         is_built = isinstance(self.estimator._recipe, nn.Module)
         return ["irregular"] if is_built else list(self.hints.drifts or ["irregular"])
 
-    @property
-    def finetunes(self) -> bool:
-        """By default not after incremental training, whose order that would undo."""
-        epochs = self.estimator.finetune_epochs
-        return not self.estimator.incremental if is_auto(epochs) else epochs > 0
-
     def build(self, drift: str) -> nn.Module:
         sample = self.trainer.rows.thinned(MOST_SAMPLE).take()
         return self.trainer.build(
@@ -77,7 +71,7 @@ class Stages:
 
     def finetune(self, net: Net, rows: Rows, plan: Plan) -> None:
         """Minimise the objective on the newest rows, the validation rows included."""
-        if not self.finetunes:
+        if not self.estimator._finetunes:
             return
         age = rows.t[-1] - rows.t
         # After a gap, the newest half of the span may hold very few rows.

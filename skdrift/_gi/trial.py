@@ -66,7 +66,7 @@ def choose(estimator: Any, stages: Stages) -> Outcome:
 
     # Choose λ and Δ.
     usual, rival = plans(best.plan.drift, best.plan.extrapolation)
-    if usual == rival or estimator.objective == "erm" or not stages.finetunes:
+    if usual == rival or estimator.objective == "erm" or not estimator._finetunes:
         return best
     return trial.better(trial.tuned(best, usual), trial.tuned(best, rival), MARGIN)
 

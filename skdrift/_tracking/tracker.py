@@ -66,14 +66,18 @@ class Tracker:
         return special.softmax(-SHARPNESS * self.errors / best)
 
     @property
+    def mean(self) -> np.ndarray:
+        """The voted weights: those of the walk, then the swings."""
+        return self.votes @ [belief.mean for belief in self.beliefs]
+
+    @property
     def wanders(self) -> list[Wander]:
         return wanders_of(len(self.unit), tuple(self.shares))
 
     def correction(self, t: np.ndarray, features: np.ndarray) -> np.ndarray:
         """What to add to the output, (n, k). Earlier times get the newest weights."""
-        mean = self.votes @ [belief.mean for belief in self.beliefs]
         kept = self.wanders[0].kept(np.maximum(_cell(t) - self.cell, 0) / CELLS)
-        change = self._with_swings(features) @ (kept * mean)[..., None]
+        change = self._with_swings(features) @ (kept * self.mean)[..., None]
         return change[..., 0] * self.unit
 
     def doubt(self, t: np.ndarray | float) -> np.ndarray:
