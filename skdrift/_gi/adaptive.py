@@ -56,7 +56,7 @@ class AdaptiveEstimator(GIEstimator):
         for start in range(0, len(order), BLOCK_ROWS):
             rows = order[start : start + BLOCK_ROWS]
             draft._learn(x[rows], t[rows], encoded[rows], weight[rows])
-        vars(self).update(vars(draft))
+        self.__dict__ = draft.__dict__
         return self
 
     def _learn(

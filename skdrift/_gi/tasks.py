@@ -1,5 +1,6 @@
 """GIRegressor and GIClassifier: each has its own way of saying how sure it is."""
 
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
     """
 
     if TYPE_CHECKING:
-        bands_: Bands
+        bands_: Bands = field(init=False)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict each row's target at its own time.

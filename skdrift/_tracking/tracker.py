@@ -157,7 +157,8 @@ class Tracker:
     ) -> "Tracker":
         """Laplace's method depends on the batches, so a cell is solved as one."""
         labels = rows.y.argmax(1) if rows.y.shape[1] > 1 else (rows.y[:, 0] > 0) * 1
-        priors, batch = self.beliefs, (features, rows.output, labels, rows.weight, age)
+        priors = self.beliefs
+        batch: tuple[np.ndarray, ...] = features, rows.output, labels, rows.weight, age
         if self.pending:
             priors, earlier = self.pending
             batch = tuple(map(np.concatenate, zip(earlier, batch, strict=True)))
