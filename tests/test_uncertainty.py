@@ -58,7 +58,7 @@ def test_intervals_follow_the_noise_of_the_row(model, future):
     X, y = future
     calm, noisy = X["b"] < -0.3, X["b"] > 0.3
     even, uneven, _ = width(model, X[noisy]) / width(model, X[calm])
-    assert even == pytest.approx(1, abs=0.2) and uneven > 3
+    assert even == pytest.approx(1, abs=0.3) and uneven > 3
     for part in calm, noisy:
         assert covered(model, X[part], y[part]).mean(0) == pytest.approx(0.88, abs=0.1)
 

@@ -18,7 +18,8 @@ from .trial import Outcome
 
 MOST_OUTPUTS = 200
 BLOCK_ROWS = 16_384  # Learnt at a time, which bounds the memory.
-BASIS_ROWS, CATCH_UP_ROWS = 1024, 4096
+BASIS_ROWS = 1024
+CATCH_UP_OUTPUTS = 4096
 
 
 class AdaptiveEstimator(GIEstimator):
@@ -115,7 +116,7 @@ class AdaptiveEstimator(GIEstimator):
         if not (self._finetunes and self.basis_.layer):
             return CatchUp.none(k)
         newest = rows.where((rows.t > self.end_ - LOOK_BACK) & (rows.t <= self.end_))
-        x, t, y, weight = newest.thinned(CATCH_UP_ROWS // k).take()
+        x, t, y, weight = newest.thinned(CATCH_UP_OUTPUTS // k).take()
         output = forecast(self.module_, x, t)
         lesson = self._lesson(t[:, 0].numpy() - self.end_, output, y, weight)
         return CatchUp.fit(self.tracker_, lesson)

@@ -37,7 +37,7 @@ class Basis:
         k = forecast(module, x[:1], t[:1]).shape[1]
         rows = sample(len(x), max(SAMPLE // k, 16))
         outputs = forecast(module, x[rows], t[rows]).double().numpy()
-        centre, gain = outputs.mean(0), 1 / max(outputs.var(0).mean() ** 0.5, 1e-3)
+        centre, gain = outputs.mean(0), 1 / spread_of(outputs)
         if k > MOST_OUTPUTS:
             return cls([], centre, np.array([[gain]]), np.empty(0))
         layer = _last_layer(module, k)
@@ -70,6 +70,11 @@ class Basis:
                 columns = np.dstack([columns, jacobian.reshape(len(columns), k, -1)])
             mixed = np.tensordot(columns[..., -len(self.mix) :], self.mix, 1)
             yield rows, np.dstack([levels, mixed])
+
+
+def spread_of(outputs: np.ndarray) -> float:
+    """What a gain is measured against. Outputs that barely vary get little gain."""
+    return max(outputs.var(0).mean() ** 0.5, 0.1)
 
 
 def plain_features(outputs: np.ndarray) -> np.ndarray:

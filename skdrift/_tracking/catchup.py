@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .basis import plain_features
+from .basis import plain_features, spread_of
 from .lesson import Lesson
 from .tracker import CELLS, Tracker
 
@@ -28,7 +28,7 @@ class CatchUp:
     def fit(cls, tracker: Tracker, lesson: Lesson) -> "CatchUp":
         """From a tracker that has yet to learn, and rows with times up to 0."""
         centre, k = lesson.output.mean(0), lesson.output.shape[1]
-        spread = max(lesson.output.var(0).mean() ** 0.5, 0.1)
+        spread = spread_of(lesson.output)
         features = plain_features((lesson.output - centre) / spread)
         tracker = replace(tracker, shares=np.empty(0), cell=-round(LOOK_BACK * CELLS))
         tracker, _ = tracker.learn(lesson, [(slice(None), features)])
