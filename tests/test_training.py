@@ -263,3 +263,13 @@ def test_fits_in_threads_do_not_disturb_each_other(table, quick, usual):
         models = list(pool.map(lambda _: GIRegressor(**quick).fit(*table), range(2)))
     for model in models:
         np.testing.assert_array_equal(model.predict(table[0]), usual.predict(table[0]))
+
+
+def test_the_default_network_predicts_and_adapts_on_one_thread(table, usual):
+    (X, y), model, seen = table, pickle.loads(pickle.dumps(usual)), []
+    for module in model.module_, model.noise_:
+        module.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
+    with setting(torch.get_num_threads, torch.set_num_threads, 2):
+        model.adapt(X, y).predict_interval(X)
+        assert torch.get_num_threads() == 2
+    assert set(seen) == {1}

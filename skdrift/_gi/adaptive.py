@@ -56,7 +56,8 @@ class AdaptiveEstimator(GIEstimator):
         draft = copy.copy(self)  # A failure or a Ctrl-C must leave no trace.
         for start in range(0, len(order), BLOCK_ROWS):
             rows = order[start : start + BLOCK_ROWS]
-            draft._learn(x[rows], t[rows], encoded[rows], weight[rows])
+            with self._threads():
+                draft._learn(x[rows], t[rows], encoded[rows], weight[rows])
         self.__dict__ = draft.__dict__
         return self
 
@@ -75,10 +76,11 @@ class AdaptiveEstimator(GIEstimator):
 
     def _tracked(self, x: np.ndarray, t: np.ndarray) -> Tensor:
         """The network's outputs, corrected by what ``adapt`` has learnt."""
-        inputs = self._module_inputs(x, t)
-        output = self._frozen(inputs, t)
-        if self.tracker_.beliefs:
-            for rows, features in self.basis_.features(self.module_, *inputs, output):
+        with self._threads():
+            inputs = self._module_inputs(x, t)
+            output = self._frozen(inputs, t)
+            chunks = self.basis_.features(self.module_, *inputs, output)
+            for rows, features in chunks if self.tracker_.beliefs else ():
                 change = self.tracker_.correction(t[rows] - self.end_, features)
                 output[rows] += torch.from_numpy(change)
         return output

@@ -1,7 +1,6 @@
 """The parameters of the GI estimators, and the order of their training."""
 
 import copy
-from contextlib import nullcontext
 from dataclasses import field
 from numbers import Real
 from typing import Any
@@ -20,7 +19,7 @@ from .._network import (
     declared,
     is_auto,
 )
-from .._training import Net, one_thread
+from .._training import Net
 from ..nn import TimeMLP
 from ..nn._hints import hints_of
 from .plan import damp, end_of
@@ -122,6 +121,9 @@ class GIEstimator(NetworkEstimator):
     def _reads_images(self) -> bool:
         return hints_of(self._recipe).images
 
+    def _is_small(self) -> bool:
+        return self._recipe is TimeMLP
+
     def _fit_features(self, x: np.ndarray, t: np.ndarray, y: np.ndarray) -> np.ndarray:
         if not is_auto(self.seasons):
             self.periods_ = np.array([self.time_axis_.length(s) for s in self.seasons])
@@ -136,7 +138,7 @@ class GIEstimator(NetworkEstimator):
     def _train(self, trainer: Trainer) -> Net:
         self._setting("finetune_window", None)  # Check it before training.
         stages = Stages(self, trainer)
-        with one_thread() if self._recipe is TimeMLP else nullcontext():
+        with self._threads():
             trial = choose(self, stages)
             plan, net = trial.plan, stages.net(copy.deepcopy(trial.module))
             stages.pretrain(net, trainer.rows, plan)

@@ -103,7 +103,9 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         return self._noise(self._module_inputs(x, t)[0], time, output)
 
     def _noise(self, x: Tensor, t: Tensor, output: Tensor) -> np.ndarray:
-        quantiles = forecast(self.noise_, torch.cat([x, output.to(x)], dim=1), t)
+        with self._threads():
+            x = torch.cat([x, output.to(x)], dim=1)
+            quantiles = forecast(self.noise_, x, t)
         return quantiles.view(*output.shape, -1).numpy()
 
     def _noise_size(self, lesson: Lesson) -> np.ndarray:

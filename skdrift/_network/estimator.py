@@ -1,5 +1,6 @@
 """What every network estimator does round its own way of training."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from .._table import (
     row_digest,
     take_rows,
 )
-from .._training import Batch, Net, Rows, forecast
+from .._training import Batch, Net, Rows, forecast, one_thread
 from .checks import check_number
 from .parameters import declared
 from .routing import Routing
@@ -135,6 +136,13 @@ class NetworkEstimator(Routing):
     def _reads_images(self) -> bool:
         return False
 
+    def _is_small(self) -> bool:
+        """Whether the module is one of our dense networks."""
+        return not self._reads_images()
+
+    def _threads(self) -> AbstractContextManager:
+        return one_thread() if self._is_small() else nullcontext()
+
     def _fit_features(self, x: np.ndarray, t: np.ndarray, y: np.ndarray) -> np.ndarray:
         return x
 
@@ -151,7 +159,8 @@ class NetworkEstimator(Routing):
 
     def _outputs(self, X: Any) -> Tensor:
         inputs = self._inputs(X)
-        return forecast(self.module_, *inputs).double()
+        with self._threads():
+            return forecast(self.module_, *inputs).double()
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool

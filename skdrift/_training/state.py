@@ -27,8 +27,14 @@ def seeded(generator: torch.Generator, device: str | torch.device) -> Iterator[N
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Small products gain nothing from threads, whose number would change the sums."""
+    """Small products gain nothing from threads, whose number would change the sums.
+
+    On busy cores, threads that wait for each other also make them many times slower.
+    """
     before = torch.get_num_threads()
+    if before == 1:  # Perhaps another Python thread's doing, which it will undo.
+        yield
+        return
     torch.set_num_threads(1)
     try:
         yield

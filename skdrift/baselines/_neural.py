@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .._network import NetworkEstimator, Trainer, declared, is_auto
-from .._training import Net, Rows, one_thread
+from .._training import Net, Rows
 from ..nn._images import shape_of
 
 LR, STEPS = 0.01, 1000  # The steps are for 25,000 rows.
@@ -33,11 +33,10 @@ class NeuralBaseline(NetworkEstimator):
         return self.image_shape is not None
 
     def _train(self, trainer: Trainer) -> Net:
-        if self._reads_images():
-            return self._run_stages(trainer)
-        with one_thread():
+        with self._threads():
             net = self._run_stages(trainer)
-        net.module_.double()  # In float32, a row's last digits depend on the batch.
+        if self._is_small():
+            net.module_.double()  # In float32, a row's last digits depend on the batch.
         return net
 
     def _net(self, trainer: Trainer, recipe: type, **offered: Any) -> Net:
