@@ -21,7 +21,7 @@ LAYERS = {
 }
 LIBRARIES = {
     "nn": {"torch"},
-    "_training": {"skorch", "torch", "tqdm"},
+    "_training": {"skorch", "threadpoolctl", "torch", "tqdm"},
     "_linearization": {"numpy", "scipy", "sklearn", "torch"},
     "_table": {"narwhals", "numpy", "pandas", "scipy", "sklearn"},
 }

@@ -13,6 +13,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer
 from skorch import callbacks
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from skdrift import GIClassifier, GIRegressor
 
@@ -266,10 +267,16 @@ def test_fits_in_threads_do_not_disturb_each_other(table, quick, usual):
 
 
 def test_the_default_network_predicts_and_adapts_on_one_thread(table, usual):
-    (X, y), model, seen = table, pickle.loads(pickle.dumps(usual)), []
+    def threads():
+        blas = ThreadpoolController().select(user_api="blas").info()
+        return {torch.get_num_threads(), *(pool["num_threads"] for pool in blas)}
+
+    (X, y), model, seen = table, pickle.loads(pickle.dumps(usual)), set()
     for module in model.module_, model.noise_:
-        module.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
-    with setting(torch.get_num_threads, torch.set_num_threads, 2):
+        module.register_forward_hook(lambda *_: seen.update(threads()))
+    two = setting(torch.get_num_threads, torch.set_num_threads, 2)
+    with two, threadpool_limits(2, "blas"):
+        before = threads()
         model.adapt(X, y).predict_interval(X)
-        assert torch.get_num_threads() == 2
-    assert set(seen) == {1}
+        assert threads() == before
+    assert seen == {1}

@@ -2,9 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 _GLOBAL_GENERATOR = threading.RLock()
 
@@ -31,12 +34,15 @@ def one_thread() -> Iterator[None]:
 
     On busy cores, threads that wait for each other also make them many times slower.
     """
-    before = torch.get_num_threads()
-    if before == 1:  # Perhaps another Python thread's doing, which it will undo.
+    with ExitStack() as stack:
+        for pool in _pools():
+            # A pool at 1 may be another Python thread's doing, which it will undo.
+            if (before := pool.get_num_threads()) > 1:
+                stack.callback(pool.set_num_threads, before)
+                pool.set_num_threads(1)
         yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+
+
+@cache
+def _pools() -> list[Any]:
+    return [torch, *ThreadpoolController().select(user_api="blas").lib_controllers]
