@@ -12,20 +12,31 @@ FORMAT_VERSION = 1
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def check_format(version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, but this skdrift reads formats "
+            f"up to {FORMAT_VERSION}. Upgrade skdrift."
+        )
+    return version
+
+
+class Stamp(int):
+    """A version that is checked as it loads, before any class that may be unknown."""
+
+    def __reduce__(self) -> tuple:
+        return check_format, (int(self),)
+
+
 class Versioned:
     """Stamps pickles with the format version, and refuses those of a newer one."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**cast(dict, super().__getstate__()), "_format": FORMAT_VERSION}
+        return {"_format": Stamp(FORMAT_VERSION), **cast(dict, super().__getstate__())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        version = state.pop("_format")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version}, but this "
-                f"skdrift reads formats up to {FORMAT_VERSION}. Upgrade skdrift."
-            )
+        check_format(state.pop("_format"))
         getattr(super(), "__setstate__", vars(self).update)(state)
 
 

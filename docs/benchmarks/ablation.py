@@ -1,6 +1,7 @@
 """What each part of the default model adds: take one away, or put one in.
 
 python docs/benchmarks/ablation.py DATA [--changes default "no GI term" ...]
+    [--all-folds]
 """
 
 import argparse
@@ -35,12 +36,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--changes", nargs="+", choices=CHANGES, default=list(CHANGES))
+    parser.add_argument("--all-folds", action="store_true")
     args = parser.parse_args()
     families = smooth.SMOOTH.values()
     reference = [smooth.error(smooth.trees, family, 2) for family in families]
     for name in args.changes:
         make = partial(tables.skdrift, **CHANGES[name])
-        results = suite.run(args.data, {"trees": tables.trees, name: make})
+        models = {"trees": tables.trees, name: make}
+        results = suite.run(args.data, models, last_fold=not args.all_folds)
         real = suite.summarise(results).loc["suite ratio", name]
         errors = [smooth.error(make, family, 2) for family in families]
         ratios = [f"{a / b:.2f}" for a, b in zip(errors, reference, strict=True)]
