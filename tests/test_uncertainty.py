@@ -117,6 +117,10 @@ def test_counts_get_no_negative_bound(quick):
     assert low.shape == high.shape == (600,)
     assert (low >= np.minimum(model.predict(X), 0)).all()
     assert covered(model, X, y).mean() > 0.8
+    later, _ = rows(100, 140, 600, 1)
+    y = np.random.default_rng(1).poisson(np.exp(later["a"] - 1))
+    model.adapt(later[:300], y[:300])
+    assert covered(model, later[300:], y[300:]).mean() > 0.85
 
 
 @pytest.mark.parametrize("coverage", [0, 1, 90, -0.5, np.nan, "0.9"])

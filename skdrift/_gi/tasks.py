@@ -20,6 +20,7 @@ from .._training import Batch, forecast
 from .adaptive import AdaptiveEstimator
 from .trial import Outcome
 
+NEAR_FLOOR = 0.25  # Of a band's width.
 NOISE_ROWS = 8192  # That the noise's shape is learnt from.
 # In deviations of y:
 BENDS = {"huber": 1.0, "absolute_error": 0.05}  # where a robust loss turns linear,
@@ -81,7 +82,8 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
         z = special.ndtri((1 + coverage) / 2)
         low, high = (output + self.bands_.quantiles(noise, doubt, s) for s in (-z, z))
         low, middle, high = map(self.target_.decode, (low, output, high))
-        low = low.clip(self.target_.floor)
+        floor = self.target_.floor  # A band that just misses it would miss many rows.
+        low = np.where(low - floor < NEAR_FLOOR * (high - low), floor, low)
         return np.minimum(low, middle), np.maximum(high, middle)
 
     def _with_noise(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
