@@ -89,10 +89,11 @@ def test_intervals_widen_with_distance_and_narrow_after_adapt(model, future):
     assert (width(copy.deepcopy(model).adapt(X, y), X) < widths[2]).all()
 
 
-def test_intervals_cover_a_wandering_level_frozen_and_adapted(quick):
+def test_intervals_cover_a_wandering_level_frozen_and_adapted():
     X, y = rows(0, 120, 2400, 2)
-    y = y[:, 0] + 2 * np.sin(X["t"].to_numpy() / 12)
-    model = GIRegressor(time_column="t", seasons=[], **quick).fit(X[:2000], y[:2000])
+    y = y[:, 0] + 2 * np.sin(X["t"].to_numpy() / (10 / np.pi))  # A cycle a holdout.
+    model = GIRegressor(time_column="t", seasons=[], drift="irregular", random_state=0)
+    model.fit(X[:2000], y[:2000])
     frozen, hits = copy.deepcopy(model), []
     for part in np.split(np.arange(2000, 2400), 20):
         hits += [*covered(model, X.iloc[part], y[part])]
