@@ -51,7 +51,7 @@ def time_folds(
 ) -> np.ndarray:
     """Equal blocks of consecutive times. Ties go at random, whatever the rows' order.
 
-    Rows of one order or one session sit in one block, so that their level looks as new
+    Rows of one order or one visit sit in one block, so that their level looks as new
     to them in training as the next order's will at predict.
     """
     shuffled = random.permutation(np.lexsort((digest, t)))
