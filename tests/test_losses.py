@@ -188,3 +188,16 @@ def test_each_member_of_an_ensemble_has_its_own_derivative(batch):
         slope(lambda x, t, i=i: module.forward_members(x, t)[i], x, t) for i in range(3)
     ]
     assert_close(time_derivative(module, x, t)[1], torch.stack(members))
+
+
+def test_an_ascent_that_runs_away_stays_finite():
+    class Steep(torch.nn.Module):
+        def forward(self, x, t):
+            return x * t**8
+
+    x, t = torch.full((4, 1), 50.0), torch.ones(4, 1)
+    search = {"max_delta": 0.4, "delta_steps": 5, "delta_lr": 1.0}
+    generator = torch.Generator().manual_seed(0)
+    squared = torch.nn.functional.mse_loss
+    loss = gi_loss(Steep(), squared, x, t, x, generator=generator, **search)
+    assert loss.isfinite()

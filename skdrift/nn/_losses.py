@@ -150,7 +150,8 @@ def _ascend(
         delta = delta.detach().requires_grad_()
         # The loss is a mean: scale it so that each δ climbs its own rows' loss.
         gradient = _gradient(len(delta) * loss(delta), delta, create_graph=False)
-        delta = delta + lr * gradient
+        # A δ that has run a whole span away could overflow the module.
+        delta = (delta + lr * gradient).clamp(-limit - 1, limit + 1)
     return delta.detach().clamp(-limit, limit)
 
 
