@@ -11,7 +11,7 @@ the error in %, or the MAE for House and M5. One set and one method run one cell
 import argparse
 import time
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -111,7 +111,6 @@ def rotated_mnist(data):
     return X.assign(time=np.arange(5).repeat(len(table) // 5)), pd.Series(table[:, -1])
 
 
-@cache
 def load(data, name):
     """The training rows (X, y), and the test rows of each column."""
     split = SETS[name]
