@@ -21,6 +21,8 @@ BLOCK_ROWS = 16_384  # Learnt at a time, which bounds the memory.
 BASIS_ROWS = 1024
 CATCH_UP_OUTPUTS = 4096
 
+Inputs = tuple[Tensor, Tensor]  # The module's: x with its seasons, and damped time.
+
 
 class AdaptiveEstimator(GIEstimator):
     """Adds a tracker to the frozen network, rehearsed on the holdout's future."""
@@ -56,15 +58,15 @@ class AdaptiveEstimator(GIEstimator):
         draft = copy.copy(self)  # A failure or a Ctrl-C must leave no trace.
         for start in range(0, len(order), BLOCK_ROWS):
             rows = order[start : start + BLOCK_ROWS]
+            inputs = self._module_inputs(x[rows], t[rows])
             with self._threads():
-                draft._learn(x[rows], t[rows], encoded[rows], weight[rows])
+                draft._learn(inputs, t[rows], encoded[rows], weight[rows])
         self.__dict__ = draft.__dict__
         return self
 
     def _learn(
-        self, x: np.ndarray, t: np.ndarray, y: np.ndarray, weight: np.ndarray
+        self, inputs: Inputs, t: np.ndarray, y: np.ndarray, weight: np.ndarray
     ) -> tuple[Lesson, Guess]:
-        inputs = self._module_inputs(x, t)
         output = self._frozen(inputs, t)
         lesson = self._lesson(t - self.end_, output, y, weight)
         features = self.basis_.features(self.module_, *inputs, output)
@@ -72,20 +74,25 @@ class AdaptiveEstimator(GIEstimator):
         return lesson, guess
 
     def _outputs(self, X: Any) -> Tensor:
-        return self._tracked(*self._encode(X))
+        return self._tracked(*self._timed_inputs(X))
 
-    def _tracked(self, x: np.ndarray, t: np.ndarray) -> Tensor:
+    def _timed_inputs(self, X: Any) -> tuple[Inputs, np.ndarray]:
+        """The module's arguments, and the rows' true times."""
+        x, t = self._encode(X)
+        return self._module_inputs(x, t), t
+
+    def _tracked(self, inputs: Inputs, t: np.ndarray) -> Tensor:
         """The network's outputs, corrected by what ``adapt`` has learnt."""
         with self._threads():
-            inputs = self._module_inputs(x, t)
             output = self._frozen(inputs, t)
-            chunks = self.basis_.features(self.module_, *inputs, output)
-            for rows, features in chunks if self.tracker_.beliefs else ():
+            if not self.tracker_.beliefs:
+                return output
+            for rows, features in self.basis_.features(self.module_, *inputs, output):
                 change = self.tracker_.correction(t[rows] - self.end_, features)
                 output[rows] += torch.from_numpy(change)
         return output
 
-    def _frozen(self, inputs: tuple[Tensor, Tensor], t: np.ndarray) -> Tensor:
+    def _frozen(self, inputs: Inputs, t: np.ndarray) -> Tensor:
         """The outputs as ``fit`` left them."""
         output = forecast(self.module_, *inputs).double().numpy()
         return torch.from_numpy(self.catch_up_.apply(output, t - self.end_))

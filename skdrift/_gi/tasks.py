@@ -17,7 +17,7 @@ from .._network import (
 )
 from .._tracking import Bands, Guess, Lesson, Noise, Temperature
 from .._training import Batch, forecast
-from .adaptive import AdaptiveEstimator
+from .adaptive import AdaptiveEstimator, Inputs
 from .trial import Outcome
 
 NEAR_FLOOR = 0.25  # Of a band's width.
@@ -88,21 +88,21 @@ class GIRegressor(AdaptiveEstimator, NetworkRegressor):
 
     def _with_noise(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outputs, the quantiles of their noise, and the tracker's doubt."""
-        x, t = self._encode(X)
-        output = self._tracked(x, t)
-        return output.numpy(), self._noise_at(x, t, output), self._doubt(t)
+        inputs, t = self._timed_inputs(X)
+        output = self._tracked(inputs, t)
+        return output.numpy(), self._noise_at(inputs, t, output), self._doubt(t)
 
     def _learn(
-        self, x: np.ndarray, t: np.ndarray, y: np.ndarray, weight: np.ndarray
+        self, inputs: Inputs, t: np.ndarray, y: np.ndarray, weight: np.ndarray
     ) -> tuple[Lesson, Guess]:
-        lesson, guess = super()._learn(x, t, y, weight)
-        noise = self._noise_at(x, t, torch.from_numpy(guess.output))
+        lesson, guess = super()._learn(inputs, t, y, weight)
+        noise = self._noise_at(inputs, t, torch.from_numpy(guess.output))
         self.bands_ = self.bands_.learn(noise, lesson, guess, weight)
         return lesson, guess
 
-    def _noise_at(self, x: np.ndarray, t: np.ndarray, output: Tensor) -> np.ndarray:
+    def _noise_at(self, inputs: Inputs, t: np.ndarray, output: Tensor) -> np.ndarray:
         time = torch.from_numpy(t)[:, None].clamp(0, self.end_)
-        return self._noise(self._module_inputs(x, t)[0], time, output)
+        return self._noise(inputs[0], time, output)
 
     def _noise(self, x: Tensor, t: Tensor, output: Tensor) -> np.ndarray:
         with self._threads():
@@ -152,8 +152,8 @@ class GIClassifier(AdaptiveEstimator, NetworkClassifier):
     """
 
     def _outputs(self, X: Any) -> Tensor:
-        x, t = self._encode(X)
-        logits = self._tracked(x, t).numpy()
+        inputs, t = self._timed_inputs(X)
+        logits = self._tracked(inputs, t).numpy()
         return torch.from_numpy(self.temperature_.apply(logits, self._doubt(t)))
 
     def _noise_size(self, lesson: Lesson) -> np.ndarray:

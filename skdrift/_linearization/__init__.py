@@ -3,7 +3,7 @@
 from .factors import Factors
 from .jacobian import Jacobian, check_size, sample
 from .network import Inputs, Network, snapshot
-from .posterior import Gaussian, class_probabilities, laplace, whitener
+from .posterior import Gaussian, all_logits, class_probabilities, laplace, whitener
 from .solvers import SOLVERS, choose_solver
 from .wander import Wander, regress
 
@@ -15,6 +15,7 @@ __all__ = [
     "Jacobian",
     "Network",
     "Wander",
+    "all_logits",
     "check_size",
     "choose_solver",
     "class_probabilities",

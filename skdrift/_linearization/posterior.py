@@ -106,7 +106,7 @@ def laplace(
     heavy = features * np.sqrt(counts)[:, None, None]
 
     def evaluate(w: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = _all_logits(offsets + (flat @ w).reshape(n, k))
+        logits = all_logits(offsets + (flat @ w).reshape(n, k))
         log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         penalty = (w - prior.mean) @ precision @ (w - prior.mean) / 2
         return penalty - counts @ log_p[np.arange(n), labels], np.exp(log_p[:, -k:])
@@ -150,7 +150,7 @@ def class_probabilities(logits: np.ndarray, covariance: np.ndarray) -> np.ndarra
     return sum(means, start=np.zeros(1)) / len(batches)
 
 
-def _all_logits(logits: np.ndarray) -> np.ndarray:
+def all_logits(logits: np.ndarray) -> np.ndarray:
     """A single logit is the second class's, against a zero for the first."""
     return np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits
 

@@ -26,10 +26,9 @@ class Wander:
         """The share of each weight that is left after a time: exp(-decay·elapsed)."""
         return np.exp(-np.multiply.outer(elapsed, self.decay))
 
-    def added(self, elapsed: np.ndarray | float) -> np.ndarray:
+    def added(self, elapsed: float) -> np.ndarray:
         """The variance that it gains: rate·(1 - exp(-2·decay·elapsed)) / (2·decay)."""
-        damping = special.exprel(-2 * np.multiply.outer(elapsed, self.decay))
-        return np.multiply.outer(elapsed, self.rate) * damping
+        return elapsed * self.rate * special.exprel(-2 * elapsed * self.decay)
 
     def advance(self, belief: Gaussian, elapsed: float) -> Gaussian:
         """The belief after a time without data."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import interpolate, optimize, special
 
+from .._linearization import all_logits
 from .lesson import Guess, Lesson
 from .noise import SCORES
 
@@ -113,8 +114,7 @@ class Temperature:
 
         def loss(heat: float) -> float:
             cooled = cls(centre, heat / doubt.mean()).apply(logits, doubt)
-            cooled = np.c_[0 * cooled, cooled] if is_binary else cooled
-            return -(weight * y * special.log_softmax(cooled, axis=1)).sum()
+            return -(weight * y * special.log_softmax(all_logits(cooled), axis=1)).sum()
 
         options = {"xatol": 0.01}
         heat = optimize.minimize_scalar(loss, bounds=(0, MOST_HEAT), options=options).x
