@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from skdrift import JacobianKernel
-from skdrift._linearization import Jacobian, Network, jacobian, snapshot
+from skdrift._transfer import jacobian
+from skdrift._transfer.jacobian import Jacobian
+from skdrift._transfer.network import Network, snapshot
 from skdrift.nn import TimeMLP
 
 

@@ -24,7 +24,7 @@ from sklearn.svm import SVC
 from torch import nn
 
 from skdrift import GIRegressor, JacobianKernel
-from skdrift._linearization import Jacobian
+from skdrift._transfer.jacobian import Jacobian
 
 pytestmark = pytest.mark.filterwarnings("ignore:The optimal value found")
 

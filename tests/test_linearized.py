@@ -28,8 +28,7 @@ from skdrift import (
     LinearizedClassifier,
     LinearizedRegressor,
 )
-from skdrift._linearization import jacobian, solvers
-from skdrift._transfer import classifier, evidence, priors
+from skdrift._transfer import classifier, evidence, jacobian, priors, solvers
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 NOISE = np.random.default_rng(1).normal(size=400)

@@ -8,17 +8,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 from torch import nn
 
-from skdrift._linearization import (
-    SOLVERS,
-    Gaussian,
-    Jacobian,
-    Network,
-    class_probabilities,
-    laplace,
-    snapshot,
-    solvers,
-    whitener,
-)
+from skdrift._online.gaussian import Gaussian, class_probabilities, laplace, whitener
+from skdrift._transfer import solvers
+from skdrift._transfer.jacobian import Jacobian
+from skdrift._transfer.network import Network, snapshot
+from skdrift._transfer.solvers import SOLVERS
 
 
 def linear_jacobians(*tables):

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from skdrift import JacobianKernel, LinearizedClassifier, LinearizedRegressor
-from skdrift._linearization import snapshot
+from skdrift._transfer.network import snapshot
 
 
 def mlp(*widths):

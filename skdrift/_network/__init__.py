@@ -1,6 +1,6 @@
 """The scikit-learn contract of an estimator that is a network F(x, t) on a table."""
 
-from .checks import check_number, check_option, is_auto
+from .._checks import check_number, check_option, is_auto
 from .estimator import NetworkEstimator
 from .parameters import declared
 from .tasks import NetworkClassifier, NetworkRegressor

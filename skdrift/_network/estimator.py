@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .._base import atomic
+from .._checks import check_number
 from .._table import (
     TableEncoder,
     TimeAxis,
@@ -20,7 +21,6 @@ from .._table import (
     take_rows,
 )
 from .._training import Batch, Net, Rows, forecast, one_thread
-from .checks import check_number
 from .parameters import declared
 from .routing import Routing
 from .targets import Target

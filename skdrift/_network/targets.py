@@ -5,12 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import column_or_1d
 from torch import Tensor
 from torch.nn import functional
-
-from .._table import read_numbers
 
 MOST_INDICATORS = 500_000_000  # Rows times classes.
 
@@ -45,13 +41,6 @@ class Numbers:
         # A constant target is predicted as that constant.
         scale = np.where(scale > 0, scale, 1e-9 * np.maximum(abs(centre), 1e-9))
         return cls(centre, scale, floor, loss_name, y.ndim == 1)
-
-    @staticmethod
-    def read(y: Any) -> np.ndarray:
-        values = _array(y)
-        numbers = read_numbers(values.ravel(), "y").reshape(values.shape)
-        _refuse(~np.isfinite(numbers), "missing (NaN) or infinite")
-        return numbers
 
     @property
     def n_outputs(self) -> int:
@@ -101,22 +90,6 @@ class Labels:
             )
         return cls(classes)
 
-    @staticmethod
-    def read(y: Any) -> np.ndarray:
-        labels = _array(y)
-        labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
-        _refuse(pd.isna(labels), "missing (NaN)")
-        if labels.dtype == object and not isinstance(labels[0], str):
-            labels = pd.Series(labels).infer_objects().to_numpy()
-        if labels.dtype.kind == "f":
-            _refuse(np.isinf(labels), "infinite")
-            if type_of_target(labels) == "continuous":
-                raise ValueError(
-                    "Unknown label type: continuous. y should hold classes; to predict "
-                    "numbers, use a regressor."
-                )
-        return labels
-
     @property
     def n_outputs(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
@@ -156,27 +129,3 @@ class Labels:
 
 
 Target = Numbers | Labels
-
-
-def _array(y: Any) -> np.ndarray:
-    if y is None:
-        raise ValueError(
-            "This estimator requires y to be passed, but the target y is None."
-        )
-    values = np.asarray(y)
-    if values.dtype.kind == "U" and (values != np.asarray(y, object)).any():
-        values = np.asarray(y, object)  # numpy turned a list's NaN or 1 into text.
-    if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y. Give real numbers.")
-    if values.ndim not in (1, 2) or not values.size:
-        raise ValueError(f"y must have one value or row for each row of X, not {y!r}.")
-    return values
-
-
-def _refuse(bad: np.ndarray, problem: str) -> None:
-    rows = np.flatnonzero(bad.reshape(len(bad), -1).any(1))
-    if len(rows):
-        raise ValueError(
-            f"y is {problem} in {len(rows)} row(s), first at position {rows[0]}. Drop "
-            "those rows, or fill in their targets."
-        )

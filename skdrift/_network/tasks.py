@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 
+from .._checks import check_number, check_option
 from .._table import check_weights
-from .checks import check_number, check_option
+from .._table.targets import read_labels, read_quantities
 from .estimator import NetworkEstimator
 from .parameters import declared
 from .targets import LOSSES, Labels, Numbers
@@ -34,7 +35,7 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
         return self.target_.decode(output)
 
     def _read_target(self, y: Any) -> np.ndarray:
-        return Numbers.read(y)
+        return read_quantities(y)
 
     def _fit_target(self, y: Any, weight: np.ndarray) -> tuple[Numbers, np.ndarray]:
         check_option(self.loss, "loss", LOSSES)
@@ -71,7 +72,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return self.classes_[codes]
 
     def _read_target(self, y: Any) -> np.ndarray:
-        return Labels.read(y)
+        return read_labels(y)
 
     def _fit_target(self, y: Any, weight: np.ndarray) -> tuple[Labels, np.ndarray]:
         target = Labels.fit(y)

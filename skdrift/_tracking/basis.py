@@ -9,8 +9,9 @@ from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor, nn
 
-from .._linearization import Network, sample, snapshot
 from .._training import forecast
+from .._transfer.jacobian import sample
+from .._transfer.network import Network, snapshot
 
 N_DIRECTIONS = 32
 MOST_OUTPUTS = 16  # With more, only the levels and the gain move.

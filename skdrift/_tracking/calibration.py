@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import interpolate, optimize, special
 
-from .._linearization import all_logits
+from .._online.gaussian import all_logits
 from .lesson import Guess, Lesson
 from .noise import SCORES
 

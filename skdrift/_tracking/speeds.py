@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._linearization import Wander
+from .wander import Wander
 
 
 class Speed(NamedTuple):

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._linearization import Gaussian, Wander, laplace, regress
+from .._online.gaussian import Gaussian, laplace
 from .lesson import Guess, Lesson
 from .speeds import SPEEDS, SWING_LIFE, aged, wanders_of
+from .wander import Wander, regress
 
 CELLS = 200  # In a training span. The weights stand still within a cell.
 MEMORY = 0.2  # How long a filter's errors count against it.

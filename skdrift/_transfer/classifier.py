@@ -8,19 +8,12 @@ from scipy import optimize
 from sklearn.base import ClassifierMixin
 
 from .._base import atomic
-from .._linearization import (
-    Gaussian,
-    Jacobian,
-    Network,
-    check_size,
-    class_probabilities,
-    laplace,
-    sample,
-    whitener,
-)
-from .._network import check_number, is_auto
-from .._network.targets import Labels
+from .._checks import check_number, is_auto
+from .._online.gaussian import Gaussian, class_probabilities, laplace, whitener
+from .._table.targets import read_labels
+from .jacobian import Jacobian, check_size, sample
 from .linearized import LinearizedEstimator
+from .network import Network
 
 ANCHOR_LOGITS = 2_000  # the most logits whose gradients span the change of weights
 EVIDENCE_LOGITS = 500  # the most logits that choose the variance
@@ -93,7 +86,7 @@ class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
         y : array-like of shape (n,)
         """
         check_number(self.variance, "variance", 1e-12, auto=True)
-        y = Labels.read(y)
+        y = read_labels(y)
         inputs = self._start(X, y)
         self.network_ = Network(self.source_.module, self.parameters)
         k, _ = self.network_.probe(inputs)

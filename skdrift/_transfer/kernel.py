@@ -11,7 +11,8 @@ from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 from sklearn.utils import check_scalar
 
 from .._base import Versioned
-from .._linearization import Inputs, Jacobian, Network
+from .jacobian import Jacobian
+from .network import Inputs, Network
 from .source import Source
 
 MAX_CACHED_ROWS = 4096  # 128 MB

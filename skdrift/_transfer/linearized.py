@@ -7,8 +7,8 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import Estimator
-from .._linearization import Inputs
 from .._table import check_table, check_targets
+from .network import Inputs
 from .source import Source
 
 

@@ -7,8 +7,11 @@ the module's arguments, followed by the source's prediction f.
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._linearization import Factors, Inputs, Jacobian, Network, sample, whitener
+from .._online.gaussian import whitener
 from .evidence import choose_settings
+from .factors import Factors
+from .jacobian import Jacobian, sample
+from .network import Inputs, Network
 
 EVIDENCE_ROWS = 300  # the most rows that choose the variances and anchor the RBF term
 

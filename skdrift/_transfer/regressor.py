@@ -8,18 +8,13 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
 from .._base import atomic
-from .._linearization import (
-    SOLVERS,
-    Inputs,
-    Jacobian,
-    Network,
-    check_size,
-    choose_solver,
-)
-from .._network import check_number, check_option, is_auto
-from .._network.targets import Numbers
+from .._checks import check_number, check_option, is_auto
+from .._table.targets import read_quantities
+from .jacobian import Jacobian, check_size
 from .linearized import LinearizedEstimator
+from .network import Inputs, Network
 from .priors import PRIORS
+from .solvers import SOLVERS, choose_solver
 
 
 class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator):
@@ -94,7 +89,7 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
         check_option(self.solver, "solver", ["auto", *SOLVERS])
         check_number(self.noise, "noise", 1e-300, auto=True)
         noise = None if is_auto(self.noise) else float(self.noise)
-        y = Numbers.read(y)
+        y = read_quantities(y)
         inputs = self._start(X, y)
         self.network_ = Network(self.source_.module, self.parameters)
         by_output = self._rows(X, inputs)

@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 from torch import nn
 
-from .._linearization import Inputs, Jacobian, snapshot
+from .jacobian import Jacobian
+from .network import Inputs, snapshot
 
 
 class Source:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from .posterior import Gaussian
+from .._online.gaussian import Gaussian
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
+from .._online.gaussian import Gaussian, cholesky, whitener
 from .jacobian import CHUNK_FLOATS, Jacobian, check_size, sample
-from .posterior import Gaussian, cholesky, whitener
 
 MAX_DIRECT = 8_000  # the side of the largest matrix that "auto" factors: 512 MB
 LANDMARKS = 2_000  # rows behind the iterative solver's error bars

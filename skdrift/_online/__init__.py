@@ -1,0 +1,1 @@
+"""What changes with time, and how sure we are of it: NumPy only."""
