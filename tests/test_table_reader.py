@@ -236,4 +236,9 @@ def test_a_frame_wider_than_long_reads_as_a_long_one_does(odd):
     long = pd.concat([X, X])
     reader = TableReader("x0").fit(long)
     for part, expected in zip(reader.read(X), reader.read(long), strict=True):
-        assert_array_equal(part, expected[:12])
+        assert_array_equal(part, None if expected is None else expected[:12])
+
+
+def test_integer_codes_can_be_declared_categories():
+    reading = TableReader("t", categorical=[1]).fit_transform(frame([7, 9, 9]))
+    assert (reading.numbers.size, reading.codes.T.tolist()) == (0, [[1, 0, 0]])

@@ -1,4 +1,6 @@
 import datetime as dt
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdrift._table import TimeAxis
+from skdrift._table.zones import Zone
 
 DAYS = pd.Series(pd.Timestamp("2023-12-20") + pd.to_timedelta(np.arange(40) * 3, "D"))
 MOMENTS = DAYS + pd.to_timedelta(np.arange(40) * 35, "min")
@@ -77,6 +80,8 @@ def test_spelling_can_change_between_fit_and_read(name):
     expected = (times - times[0]) / (times[39] - times[0])
     t = fit(times).read(frame(times))
     assert_allclose(t, expected, atol=1e-15)
+    if fit(spelt).zone.is_aware:
+        times = zoned(times, "UTC")
     for axis in fit(times), fit(spelt):
         assert axis.is_date
         for other in times, spelt:
@@ -120,14 +125,18 @@ def test_numbers_are_plain_numbers(origin, dtype):
 
 
 @given(
-    st.lists(st.datetimes(dt.datetime(1960, 1, 1), dt.datetime(2030, 1, 1)), min_size=1)
+    st.lists(
+        st.datetimes(dt.datetime(1960, 1, 1), dt.datetime(2030, 1, 1)),
+        min_size=1,
+        max_size=19,
+    )
 )
 def test_instants_undo_reading(times):
     axis = fit([time.isoformat() for time in times])
     assert axis.instants(axis.read(frame(times))).tolist() == times
 
 
-@given(st.lists(st.integers(-(10**4), 10**4), min_size=1))
+@given(st.lists(st.integers(-(10**4), 10**4), min_size=1, max_size=19))
 def test_whole_numbers_come_back_whole(times):
     assert fit(times).instants(fit(times).read(frame(times))).tolist() == times
 
@@ -136,7 +145,7 @@ def test_whole_numbers_come_back_whole(times):
 def test_the_hour_that_repeats_when_clocks_go_back(box):
     times = pd.Series(pd.date_range("2024-10-26 23:30", periods=11, freq="30min"))
     local = box(zoned(times, "Europe/Paris"))
-    t = [fit(times).read(frame(local[i : i + 1]))[0] for i in range(11)]
+    t = [fit(local).read(frame(local[i : i + 1]))[0] for i in range(11)]
     assert_allclose(t, np.linspace(0, 1, 11))
 
 
@@ -186,7 +195,7 @@ def test_calendar_periods(periods, frequency):
 
 
 @given(
-    st.lists(st.integers(0, 60), min_size=1, max_size=200),
+    st.lists(st.integers(0, 30), min_size=1, max_size=200),
     st.sampled_from(["auto", 1, 3, 7.0]),
 )
 def test_periods_follow_time_and_keep_ties(times, periods):
@@ -278,3 +287,98 @@ def test_bad_times(times, message):
 def test_bad_times_after_fit(at_fit, later, message):
     with pytest.raises(ValueError, match=f"'when'.*{message}"):
         fit(at_fit).read(frame(later))
+
+
+HOURS = pd.Series(pd.date_range("2024-02-27", "2024-04-03", freq="5h", tz="CET"))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda s: s,
+        lambda s: s.astype(str),
+        lambda s: s.astype(object),
+        lambda s: s.dt.tz_convert("dateutil/Europe/Paris"),
+        lambda s: s.convert_dtypes(dtype_backend="pyarrow"),
+        pl.Series,
+    ],
+)
+def test_the_calendar_is_local(spell):
+    wall, axis = HOURS.dt.tz_localize(None), fit(spell(HOURS))
+    t = axis.read(frame(HOURS))
+    for later in spell(HOURS), HOURS.dt.tz_convert("Asia/Tokyo"), axis.column(t):
+        assert_array_equal(axis.read_local(frame(later))[1], wall)
+        assert_array_equal(axis.read_local(frame(later[-1:]))[1], wall[-1:])
+    for unit in "D", "M":
+        expected = pd.factorize(wall.dt.to_period(unit))[0]
+        assert_array_equal(axis.periods(t, "1" + unit), expected)
+    assert_array_equal(axis.from_local(wall), t)
+    winter = fit(spell(HOURS[:20]))
+    assert_array_equal(winter.read_local(frame(spell(HOURS)))[1], wall)
+
+
+def test_times_with_and_without_a_zone_do_not_mix():
+    with pytest.raises(ValueError, match=r"'when' has no time zone.*localize\('CET'"):
+        fit(HOURS).read(frame(DAYS))
+    with pytest.raises(ValueError, match=r"'when' has a time zone.*localize\(None"):
+        fit(DAYS).read(frame(HOURS[:1]))
+    with pytest.raises(ValueError, match="no time zone at position 1"):
+        fit(["2024-01-01T00:00Z", "2024-01-02T00:00"])
+    either = replace(fit(DAYS), zone=Zone(optional=True))
+    for later in DAYS, zoned(DAYS, "Asia/Tokyo"):
+        assert_array_equal(either.read_local(frame(later))[1], DAYS)
+
+
+TWO_YEARS = list(pd.date_range("2022-01-01", periods=600).strftime("%Y-%m-%d"))
+
+
+@pytest.mark.parametrize(
+    "rest, strays",
+    [
+        (TWO_YEARS, ["1900-01-01"] * 8),
+        (TWO_YEARS, ["2032-09-10"]),
+        (TWO_YEARS, ["2012-03-01", "2032-09-10"]),
+        (TWO_YEARS, ["2032-09-10", "2042-01-01", "2202-01-01"]),
+        (TWO_YEARS[::25], ["1970-01-01"]),
+        ([2019, 2020, 2021, 2022] * 30, [2202]),
+        (list(range(1_700_000_000, 1_700_000_100)), [0]),
+    ],
+)
+def test_stray_times_are_named(rest, strays):
+    message = f"'when' has {len(strays)} stray.*{strays[0]} at position 7"
+    with pytest.raises(ValueError, match=message):
+        fit(rest[:7] + strays + rest[7:])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [2020] * 299 + [2021],
+        [2020, 2021] * 150 + [2025],
+        [1, 2, 3, 1000],
+        [*range(50), *range(5000, 5600)],
+        [-3300, -1800, -730, *range(600)],
+        -np.random.default_rng(0).lognormal(size=3000),
+    ],
+)
+def test_real_gaps_and_thin_tails_are_no_strays(times):
+    assert fit(times).span == np.ptp(times)
+
+
+@pytest.mark.parametrize(
+    "new, stray",
+    [
+        (["2032-09-10"], "2032-09-10 at position 0"),
+        (["2023-09-01", "2032-09-10"], "2032-09-10 at position 1"),
+        (["2023-09-01"] * 9 + ["1900-01-01"], "1900-01-01 at position 9"),
+        (["2032-09-10"] * 9 + ["2202-09-10"], "2202-09-10 at position 9"),
+        (["2032-09-10", "2032-09-11"], None),
+        (["2023-09-01", "2032-09-10", "2032-09-11"], None),
+        (["2025-09-10"], None),
+        (["2021-06-01"], None),
+    ],
+)
+def test_stray_times_among_new_labels(new, stray):
+    axis = fit(TWO_YEARS)
+    with pytest.raises(ValueError, match=stray) if stray else nullcontext():
+        axis.check_new(axis.read(frame(new)), 1.0)

@@ -20,7 +20,7 @@ MICROSECOND = dt.timedelta(microseconds=1)
 CLOCK = re.compile(
     r"(?:,? (?:at )?|(?<=\d)[t_])(\d\d?)(?=:| ?[ap]\.?m)(?::(\d\d))?"
     r"(?::(\d\d)(?:[.,](\d+))?)?(?: ?([ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*)?)?"
+    r" ?(z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*)?)?"
 )
 YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\.?")
 YEAR_FIRST = re.compile(r"(\d{4})[-/. 年m]+(\d\d?)(?:[-/. 月]+(\d\d?))?[.月日]?")
@@ -68,25 +68,28 @@ class DateFormat:
 
     def read(self, column: Column, name: Any) -> np.ndarray:
         """Return float64 microseconds, with NaN where a date is missing."""
+        return self.read_zoned(column, name)[0]
+
+    def read_zoned(self, column: Column, name: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Also return each date's offset from UTC, with NaN where it has no zone."""
+        if isinstance(column.dtype, pd.DatetimeTZDtype):
+            utc = self.read(column.tz_convert(None).to_numpy(), name)
+            return utc, self.read(column.tz_localize(None).to_numpy(), name) - utc
         if column.dtype.kind == "M":
             instants = column.astype("M8[us]", copy=False)
-            return np.where(np.isnat(instants), np.nan, instants.view(np.int64))
+            utc = np.where(np.isnat(instants), np.nan, instants.view(np.int64))
+            return utc, np.full(len(utc), np.nan)
         values, rows = distinct(column, name)
-        return np.array([self._instant(v, name) for v in values], dtype=float)[rows]
+        both = np.array([_microseconds(self._moment(v, name)) for v in values], float)
+        return both[rows, 0], both[rows, 1]
 
-    def _instant(self, value: Any, name: Any) -> float:
-        if value is None:
-            return np.nan
+    def _moment(self, value: Any, name: Any) -> dt.datetime | None:
+        if value is None or isinstance(value, dt.datetime):
+            return value
         if isinstance(value, pd.Period):
-            value = value.start_time
-        if isinstance(value, pd.Timestamp):
-            value = value.to_datetime64()
-        if isinstance(value, np.datetime64):
-            return value.astype("M8[us]").astype(np.int64)
-        if isinstance(value, dt.datetime):
-            return _microseconds(value)
-        if isinstance(value, dt.date):
-            return _microseconds(dt.datetime.combine(value, dt.time()))
+            return value.start_time
+        if isinstance(value, dt.date | np.datetime64):
+            return pd.Timestamp(value)
         if not isinstance(value, str) and not self.compact:
             raise ValueError(
                 f"Column {name!r} should hold dates, but holds the number {value!r}. "
@@ -94,12 +97,12 @@ class DateFormat:
                 f"pandas.to_datetime(X[{name!r}], unit='s')."
             )
         try:
-            return _microseconds(parse_date(str(value), self.day_first))
+            return parse_date(str(value), self.day_first)
         except AmbiguousDate:
             problem = "whose day and month (or year) could be either way round"
         except (ValueError, OverflowError):
             if tidy(str(value)) in MARKERS:
-                return np.nan
+                return None
             order = {True: "day-first ", False: "month-first ", None: ""}
             problem = f"which is not a {order[self.day_first]}date that can be read"
         raise ValueError(f"Column {name!r} holds {value!r}, {problem}. {_cure(name)}")
@@ -117,12 +120,14 @@ def parse_date(text: str, day_first: bool | None) -> dt.datetime:
     if not clock:
         return _parse_day(text, day_first)
     day = _parse_day(text[: clock.start()] + " " + text[clock.end() :], day_first)
-    hour, minute, second, fraction, half, sign, *offset = clock.groups("0")
+    hour, minute, second, fraction, half, utc, sign, *offset = clock.groups("0")
     hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p")
     if hours > 24 or int(minute) > 59 or int(second) > 60:
         raise ValueError(text)
     ahead = (60 * int(offset[0]) + int(offset[1])) * (-1 if sign == "-" else 1)
-    seconds = 3600 * hours + 60 * (int(minute) - ahead) + int(second)
+    seconds = 3600 * hours + 60 * int(minute) + int(second)
+    if utc != "0" or sign != "0":
+        day = day.replace(tzinfo=dt.timezone(dt.timedelta(minutes=ahead)))
     return day + dt.timedelta(0, seconds, int(fraction[:6].ljust(6, "0")))
 
 
@@ -169,8 +174,14 @@ def date_format(column: Column, name: Any) -> DateFormat:
     return DateFormat.learn(distinct(column, name)[0], name)
 
 
-def _microseconds(moment: dt.datetime) -> int:
-    return (moment - (UTC_EPOCH if moment.tzinfo else EPOCH)) // MICROSECOND
+def _microseconds(moment: dt.datetime | None) -> tuple[float, float]:
+    if moment is None:
+        return np.nan, np.nan
+    if isinstance(moment, pd.Timestamp):
+        moment = moment.to_pydatetime(warn=False)
+    if (offset := moment.utcoffset()) is None:
+        return (moment - EPOCH) // MICROSECOND, np.nan
+    return (moment - UTC_EPOCH) // MICROSECOND, offset // MICROSECOND
 
 
 def _may_end_in_year(value: Any) -> bool:

@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 FEW_ROWS = 8  # Up to here, Python objects cost less than the calls that avoid them.
 
-Column = Any  # A 1-D numpy array or, for text and categories, a pandas array.
+Column = Any  # A 1-D numpy array or, for text, categories and zones, a pandas array.
 
 
 def as_table(X: Any) -> Any:
@@ -129,11 +129,11 @@ class Table:
 
 
 def as_column(values: Any) -> Column:
-    """Numbers, dates (in UTC) and durations as numpy's; the rest as objects."""
+    """Numbers, dates without a zone and durations as numpy's; the rest as objects."""
     if is_polars_series(values):
         if values.dtype.is_nested():
             return np.fromiter(values.to_list(), dtype=object)
-        return values.to_numpy()
+        return _zoned(values.to_numpy(), getattr(values.dtype, "time_zone", None))
     if not isinstance(values, pd.Series | pd.Index):
         is_list = isinstance(values, list | tuple)
         return np.asarray(values, dtype=object if is_list else None)
@@ -141,15 +141,20 @@ def as_column(values: Any) -> Column:
     if isinstance(dtype, np.dtype):
         return values.to_numpy()
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return array.tz_convert(None).to_numpy()
+        return array
     if isinstance(dtype, pd.PeriodDtype):
         return array.to_timestamp().to_numpy()
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "mM":
-        return np.asarray(array.__arrow_array__())
+        zone = getattr(dtype.pyarrow_dtype, "tz", None)
+        return _zoned(np.asarray(array.__arrow_array__()), zone)
     if dtype.kind in "biuf":
         has_gaps = array.isna().any()
         return values.to_numpy(float, na_value=np.nan) if has_gaps else np.array(array)
     return array
+
+
+def _zoned(utc: np.ndarray, zone: str | None) -> Column:
+    return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array if zone else utc
 
 
 def distinct(column: Column, name: Any) -> tuple[list, np.ndarray]:

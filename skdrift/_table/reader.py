@@ -1,5 +1,6 @@
 """The first stage: a raw table to clean numbers, category codes and time."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,10 +22,13 @@ class Reading(NamedTuple):
     numbers: np.ndarray  # float64 (n, p); NaN is missing; dates are Unix seconds.
     codes: np.ndarray  # int32 (n, q); 0 is the most frequent, -1 missing or unseen.
     t: np.ndarray  # float64 (n,)
+    local: np.ndarray | None = None  # datetime64[us] (n,): the wall clock, for dates.
 
 
 class TableReader:
     """Learns what each column holds, and reads later tables in the same way.
+
+    The columns at the positions ``categorical`` are categories, whatever their dtype.
 
     Attributes
     ----------
@@ -35,8 +39,9 @@ class TableReader:
         The number of codes in each column of ``codes``.
     """
 
-    def __init__(self, time_column: Any) -> None:
+    def __init__(self, time_column: Any, categorical: Iterable[int] = ()) -> None:
         self.time_column = time_column
+        self.categorical = tuple(categorical)
 
     def fit(self, X: Any) -> "TableReader":
         table = Table(X)
@@ -49,7 +54,8 @@ class TableReader:
         for j in range(table.n_columns):
             if j == self.time_.position:
                 continue
-            column, categorical = table.column(j), table.is_categorical(j)
+            column = table.column(j)
+            categorical = j in self.categorical or table.is_categorical(j)
             for form in learn_formats(column, table.label(j), categorical=categorical):
                 if isinstance(form, Levels):
                     self.categories_.append((j, form))
@@ -70,13 +76,13 @@ class TableReader:
     def read(self, X: Any) -> Reading:
         """Like ``transform``, but an unseen level has a code of its own, UNSEEN."""
         table = Table.of(X)
-        t = self.time_.read(table)
+        t, local = self.time_.read_local(table)
         check_size(table.n_rows, table.n_columns)
         where = self._positions(table)
         codes = np.empty((len(t), len(self.categories_)), dtype=np.int32, order="F")
         for k, (j, levels) in enumerate(self.categories_):
             codes[:, k] = levels.read(table.column(where[j]), table.label(where[j]))
-        return Reading(self._numbers(table, where), codes, t)
+        return Reading(self._numbers(table, where), codes, t, local)
 
     @property
     def numeric_names_(self) -> list[str]:

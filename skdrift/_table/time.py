@@ -1,5 +1,6 @@
 """The time column, as a number that runs from 0 to 1 over the training rows."""
 
+import datetime as dt
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,9 +13,12 @@ from .durations import as_step, calendar_edges, seconds_in
 from .frame import Column, Table, distinct
 from .locate import fetch, locate
 from .numbers import NumberFormat, number_format, spell, tidy
+from .strays import find_new_strays, find_strays
+from .zones import Zone, as_datetimes
 
 FEW_TIMES = 32  # Up to this many distinct times, each is a period of its own.
 AUTO_PERIODS = 10
+MAX_PAUSE = dt.timedelta(300)  # Always plausible; a mistyped year jumps further.
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,8 @@ class TimeAxis:
     """Where a table keeps its time, how it is written, and the training range.
 
     ``t = (time - origin) / extent``, with dates in microseconds. A single training
-    time has t = 0, and an extent of one day or one unit.
+    time has t = 0, and an extent of one day or one unit. ``step`` is the mean
+    distance in t between distinct training times.
 
     Examples
     --------
@@ -38,6 +43,8 @@ class TimeAxis:
     origin: float
     extent: float
     is_duration: bool = False
+    zone: Zone = Zone()
+    step: float = 0.0
 
     @classmethod
     def fit(cls, X: Any, time_column: Any) -> "TimeAxis":
@@ -45,10 +52,21 @@ class TimeAxis:
         name, position = locate(table, time_column)
         column, label = fetch(table, name, position), _label(name, position)
         form = _time_format(column, label)
-        times = _complete(form.read(column, label), label)
+        times, written = _read(form, column, label)
+        zone = Zone()
+        if written is not None:
+            zone = Zone.fit(column, times, written)
+            zone.check(written, label)
         one = 86_400e6 if isinstance(form, DateFormat) else 1.0
         origin, extent = float(times.min()), float(np.ptp(times)) or one
-        return cls(name, position, form, origin, extent, column.dtype.kind == "m")
+        n_steps = len(pd.unique(times)) - 1
+        step, is_duration = 1 / n_steps if n_steps else np.inf, column.dtype.kind == "m"
+        axis = cls(name, position, form, origin, extent, is_duration, zone, step)
+        if len(strays := find_strays(times)):
+            t = (times - origin) / extent
+            rest = np.delete(t, strays)
+            axis._refuse(t, strays, rest.min(), rest.max())
+        return axis
 
     @property
     def is_date(self) -> bool:
@@ -60,11 +78,69 @@ class TimeAxis:
         return self.extent / 1e6 if self.is_date else self.extent
 
     def read(self, X: Any) -> np.ndarray:
-        """Each row's time, as float64."""
+        """Each row's elapsed time, as float64."""
+        return (self._times(X)[0] - self.origin) / self.extent
+
+    def read_local(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Elapsed time, and the wall clock in the zone of fit (None for numbers)."""
+        times, written = self._times(X)
+        t = (times - self.origin) / self.extent
+        if written is None:
+            return t, None
+        return t, as_datetimes(times + self.zone.offset(times, written))
+
+    def check_new(self, t: np.ndarray, newest: float) -> None:
+        """Refuse stray times among new labels. ``newest`` is the last label's so far."""
+        newest = max(newest, 1.0)
+        pause = self.length(MAX_PAUSE) if self.is_date and len(t) == 1 else 0.0
+        if len(strays := find_new_strays(t, newest, self.step, pause)):
+            rest = np.append(np.delete(t, strays), [0, newest])
+            advice = " If it is right, pass it along with more rows of its time."
+            self._refuse(t, strays, rest.min(), rest.max(), advice)
+
+    def local(self, t: Any) -> np.ndarray:
+        """The wall clock at times on an axis of dates, as datetime64."""
+        utc = self.instants(t).view(np.int64)
+        return as_datetimes(utc + self.zone.offset(utc))
+
+    def from_local(self, local: Any) -> np.ndarray:
+        """The inverse of ``local``."""
+        utc = self.zone.to_utc(np.asarray(local, dtype="M8[us]").view(np.int64))
+        return (utc - self.origin) / self.extent
+
+    def column(self, t: Any) -> Any:
+        """Values for a time column that ``read`` takes back to t, zone and all."""
+        if not self.zone.is_aware:
+            return self.instants(t)
+        utc = pd.DatetimeIndex(self.instants(t), tz="UTC")
+        if self.zone.name:
+            return utc.tz_convert(self.zone.name)
+        offsets = self.zone.offset(utc.asi8) / 1e6
+        zones = (dt.timezone(dt.timedelta(seconds=seconds)) for seconds in offsets)
+        return pd.Index(map(pd.Timestamp.tz_convert, utc, zones), dtype=object)
+
+    def _times(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         column = fetch(Table.of(X), self.name, self.position)
         label = _label(self.name, self.position)
-        times = _complete(self.format.read(column, label), label)
-        return (times - self.origin) / self.extent
+        times, written = _read(self.format, column, label)
+        if written is not None:
+            self.zone.check(written, label)
+        return times, written
+
+    def _refuse(
+        self, t: np.ndarray, strays: np.ndarray, low: float, high: float, more: str = ""
+    ) -> None:
+        shown = np.r_[low, high, t[strays[:5]]]
+        if self.is_date:
+            texts = np.datetime_as_string(self.local(shown), "auto").tolist()
+        else:
+            texts = [f"{number:.12g}" for number in self.instants(shown)]
+        named = map("{} at position {}".format, texts[2:], strays)
+        raise ValueError(
+            f"The time column {_label(self.name, self.position)!r} has {len(strays)} "
+            f"stray time(s), far from the rest, which run from {texts[0]} to "
+            f"{texts[1]}: {', '.join(named)}. Correct or drop each such row.{more}"
+        )
 
     def length(self, duration: Any) -> float:
         """A duration, or a number in a numeric column's own unit, in units of t."""
@@ -117,17 +193,18 @@ class TimeAxis:
             return rows
         else:
             bins = (counts.cumsum() - counts / 2) * periods // len(rows)
+        bins = np.maximum.accumulate(bins)  # Even when the clocks go back.
         return np.unique(bins, return_inverse=True)[1][rows]
 
     def _bins(self, times: np.ndarray, length: Any) -> np.ndarray:
         """Fixed lengths count from the first training time, or its midnight."""
         if not self.is_date:
             return np.floor(times / self.length(length) + 1e-9)
-        instants, step = self.instants(times), as_step(length)
+        instants, step = self.local(times), as_step(length)
         if isinstance(step, pd.Timedelta):
-            midnight = self.instants(0).astype("M8[D]")
+            midnight = self.local([0]).astype("M8[D]")
             return (instants - midnight) // step.to_timedelta64()
-        edges = calendar_edges(instants[0], instants[-1], step)
+        edges = calendar_edges(instants.min(), instants.max(), step)
         return np.searchsorted(edges, instants, side="right")
 
 
@@ -151,6 +228,16 @@ def _is_number(value: Any) -> bool:
     if not isinstance(value, str):
         return not is_date(value) or isinstance(value, Real)
     return spell(tidy(value)) is not None
+
+
+def _read(
+    form: DateFormat | NumberFormat, column: Column, label: Any
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The times, and for dates their offsets from UTC."""
+    if isinstance(form, NumberFormat):
+        return _complete(form.read(column, label), label), None
+    times, written = form.read_zoned(column, label)
+    return _complete(times, label), written
 
 
 def _complete(times: np.ndarray, label: Any) -> np.ndarray:

@@ -66,10 +66,10 @@ class TreeFeatures(Features):
         self.reader_ = TableReader(self.time_column)
         reading = self.reader_.fit_transform(X)
         self.time_ = self.reader_.time_
-        return self._frame(*reading), reading.t
+        return self._frame(*reading[:3]), reading.t
 
     def transform(self, X: Any) -> pd.DataFrame:
-        return self._frame(*self.reader_.transform(X))
+        return self._frame(*self.reader_.transform(X)[:3])
 
     def take(self, x: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
         x = x.iloc[rows]

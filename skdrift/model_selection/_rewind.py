@@ -16,7 +16,7 @@ TOLERANCE = 1e-10
 def rewind(
     axis: TimeAxis, t: float, duration: Any, name: str, repeats: int = 1
 ) -> float:
-    """The time ``repeats`` durations before ``t``. Months are the calendar's."""
+    """The time ``repeats`` durations before ``t``. Days and months are local."""
     if duration is None or duration == 0:
         return t
     try:
@@ -25,11 +25,17 @@ def rewind(
         raise ValueError(f"Invalid {name}. {error}") from None
     if not 0 <= length < np.inf:
         raise ValueError(f"{name} must be finite and not negative, got {duration!r}.")
-    if axis.is_date and not isinstance(as_step(duration), pd.Timedelta):
-        months = seconds_in(duration) / seconds_in("1MS")
-        if abs(months - round(months)) < 0.01:
-            now = pd.Timestamp(axis.instants([t])[0])
-            then = now - pd.DateOffset(months=repeats * round(months))
-            then += pd.offsets.MonthEnd(0) if now.is_month_end else pd.Timedelta(0)
-            return t - axis.length(now - then)
-    return t - repeats * length
+    if not axis.is_date:
+        return t - repeats * length
+    step, now = as_step(duration), pd.Timestamp(axis.local([t])[0])
+    months, days = (seconds_in(step) / seconds_in(unit) for unit in ("1MS", "1D"))
+    if not isinstance(step, pd.Timedelta) and abs(months - round(months)) < 0.01:
+        then = now - pd.DateOffset(months=repeats * round(months))
+        # From a month's last day, or last business day, go to the end of a month.
+        if (now + pd.offsets.BDay()).month != now.month and repeats:
+            then += pd.offsets.MonthEnd(0)
+    elif days.is_integer():
+        then = now - pd.Timedelta(days=repeats * days)
+    else:
+        return t - repeats * length
+    return t if then == now else float(axis.from_local([then.to_datetime64()])[0])
