@@ -1,5 +1,6 @@
 """Checks of a parameter's value."""
 
+import difflib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -29,3 +30,9 @@ def check_number(
         wanted = "a whole number" if kind is Integral else "a finite number"
         raise ValueError(f"{name} must be {wanted}{auto * ' or auto'}, not {value!r}.")
     check_scalar(value, name, kind, min_val=low, max_val=high)
+
+
+def unknown_name(name: str, owner: str, known: Collection[str]) -> ValueError:
+    close = difflib.get_close_matches(name, known, n=1)
+    cure = f"Did you mean {close[0]!r}?" if close else "Remove it."
+    return ValueError(f"{name!r} is not a parameter of {owner}. {cure}")

@@ -109,7 +109,7 @@ def test_a_crowded_cell_is_solved_in_parts_at_a_bounded_size(models, name):
     y = TASKS[name][1](-y)
     whole, parts = copy.deepcopy(models[name]).adapt(X, y), copy.deepcopy(models[name])
     for rows in np.split(np.arange(6000), 12):
-        pending = parts.adapt(X.iloc[rows], y[rows]).tracker_.pending
+        pending = parts.adapt(X.iloc[rows], y[rows]).state_.tracker.pending
         assert pending is None or pending.rows[1].size <= 2048
     assert abs(answers(parts, X) - answers(whole, X)).mean() < 0.03
     assert parts.score(X, y) > whole.score(X, y) - 0.02

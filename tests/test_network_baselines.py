@@ -23,8 +23,7 @@ from skdrift.baselines import (
 from skdrift.baselines._adagraph import PeriodBatches
 from skdrift.datasets import make_rotating_moons
 from skdrift.model_selection import ForwardSplit
-from skdrift.nn._adversarial import CIDANet, cida_loss
-from skdrift.nn._graph import EPSILON, AdaGraphNet, PeriodNorm
+from skdrift.nn._baselines import EPSILON, AdaGraphNet, CIDANet, PeriodNorm, cida_loss
 
 CLASSIFIERS = [CIDAClassifier, AdaGraphClassifier]
 REGRESSORS = [CIDARegressor, AdaGraphRegressor]
@@ -120,8 +119,8 @@ def test_one_backward_pass_plays_both_sides_of_cida(probabilistic):
     x, t, y = torch.rand(3, 20, 1, generator=torch.Generator().manual_seed(0)).double()
     net = CIDANet(1, x, None, end=1.0).double().eval()
 
-    def criterion(output, y, weight):
-        return (output - y).square().mean()
+    def criterion(output, batch):
+        return (output - batch.y).square().mean()
 
     code = net.encode(x, t)
     code = (code - code.mean(1, True)) / (code.var(1, False, True) + 1e-5).sqrt()
@@ -129,8 +128,8 @@ def test_one_backward_pass_plays_both_sides_of_cida(probabilistic):
     variance = spread.exp().log1p() + 0.01 if probabilistic else 1 / 12 + 0 * spread
     guess = torch.distributions.Normal(mean + 0.5, variance.sqrt())
     dating = -guess.log_prob(t).mean() / 6
-    encoding = criterion(net(x, t), y, None) - 0.7 * dating
-    batch = x, t, y, torch.ones_like(t)
+    batch = Batch.of(x, t, y, torch.ones_like(t))
+    encoding = criterion(net(x, t), batch) - 0.7 * dating
     cida_loss(
         net, criterion, batch, strength=0.7, probabilistic=probabilistic
     ).backward()
@@ -171,7 +170,7 @@ def test_a_batch_trains_its_own_period_and_once_linked_only_the_norms():
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=60), st.integers(1, 20))
 def test_period_batches_cover_each_row_once_and_never_mix_periods(times, size):
     t, index = torch.tensor(sorted(times))[:, None].float(), torch.arange(len(times))
-    rows = Rows(Batch(index[:, None], t, t, t), index)
+    rows = Rows(Batch.of(index[:, None], t, t, t), index)
     starts = torch.tensor([0.0, 4, 8])
     batches = PeriodBatches(rows, size, torch.Generator(), starts=starts)
     inputs = [batch for batch, _ in batches]

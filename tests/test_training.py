@@ -272,7 +272,7 @@ def test_the_default_network_predicts_and_adapts_on_one_thread(table, usual):
         return {torch.get_num_threads(), *(pool["num_threads"] for pool in blas)}
 
     (X, y), model, seen = table, pickle.loads(pickle.dumps(usual)), set()
-    for module in model.module_, model.noise_:
+    for module in model.module_, model.state_.noise:
         module.register_forward_hook(lambda *_: seen.update(threads()))
     two = setting(torch.get_num_threads, torch.set_num_threads, 2)
     with two, threadpool_limits(2, "blas"):

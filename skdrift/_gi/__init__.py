@@ -1,5 +1,5 @@
 """The gradient interpolation estimators."""
 
-from .tasks import GIClassifier, GIRegressor
+from .estimators import GIClassifier, GIRegressor
 
 __all__ = ["GIClassifier", "GIRegressor"]

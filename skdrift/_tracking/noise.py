@@ -81,6 +81,7 @@ def _levels() -> Tensor:
     return torch.special.ndtr(torch.from_numpy(SCORES)).float()
 
 
-def _pinball(quantiles: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+def _pinball(quantiles: Tensor, rows: Batch) -> Tensor:
+    y, weight = rows.y, rows.weight
     miss = y[..., None] - quantiles.view(*y.shape, -1)
     return (weight[..., None] * (_levels() * miss + functional.relu(-miss))).mean()

@@ -1,21 +1,24 @@
-"""Runs an objective on tensors, through skorch."""
+"""Trains a module on tensors. This is the only package that knows skorch."""
 
-from ..nn._calls import evaluating, outputs
-from .forecast import forecast
+from .data import Batch, Batches, Rows
 from .net import Net, Objective, plain_loss
-from .rows import Batch, Batches, Rows
-from .state import one_thread, seeded
+from .runtime import forecast, seeded, threads
+from .targets import Labels, Numbers, Target
+from .trainer import Trainer, TrainingSettings
 
 __all__ = [
     "Batch",
     "Batches",
+    "Labels",
     "Net",
+    "Numbers",
     "Objective",
     "Rows",
-    "evaluating",
+    "Target",
+    "Trainer",
+    "TrainingSettings",
     "forecast",
-    "one_thread",
-    "outputs",
     "plain_loss",
     "seeded",
+    "threads",
 ]

@@ -1,30 +1,36 @@
 """The one training loop: a skorch net that minimises any objective."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
+from sklearn.utils import Tags
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, PassthroughScoring
+from skorch.callbacks.scoring import ScoringBase
+from skorch.dataset import Dataset
 from torch import Tensor, nn
 from tqdm.auto import trange
 
-from ..nn._calls import outputs
-from .average import Average
-from .rows import Batch, Batches, Rows
-from .state import seeded
+from ..nn._protocol import evaluating, outputs
+from .data import Batch, Batches, Rows
+from .runtime import forecast, seeded
+from .targets import Labels, Target, place
 
-# (module, criterion, batch) -> loss, where criterion is (output, y, weight) -> loss.
+# (module, criterion, batch) -> loss, where criterion is (output, batch) -> loss.
 Objective = Callable[[nn.Module, Callable[..., Tensor], Batch], Tensor]
 
 WARM_UP = 20  # steps
 PATIENCE = 0.25  # Of the planned epochs, without a better validation loss.
 VALIDATION_BATCH = 1024
+MEMORY = 50  # Of the weights' average, in steps. It starts shorter.
 
 
 def plain_loss(module: nn.Module, criterion: Callable, batch: Batch) -> Tensor:
-    return criterion(outputs(module, batch.x, batch.t), batch.y, batch.weight)
+    return criterion(outputs(module, batch.x, batch.t), batch)
 
 
 class Net(NeuralNet):
@@ -34,11 +40,9 @@ class Net(NeuralNet):
     The module ends with averaged weights: the best on the validation rows, if any.
     """
 
-    def __init__(
-        self, *args: Any, generator: torch.Generator, trial: bool = False, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, generator: torch.Generator, **kwargs: Any) -> None:
         super().__init__(*args, train_split=None, **kwargs)
-        self.generator, self.trial = generator, trial
+        self.generator = generator
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
         return [
@@ -115,9 +119,9 @@ class Net(NeuralNet):
 
     @torch.no_grad()
     def validation_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
-        x, t, y, weight = self._unpack(batch)
-        output = self.module_(x, t).reshape(len(t), -1)
-        return {"loss": self.criterion_(output, y, weight), "y_pred": output}
+        rows = self._unpack(batch)
+        output = self.module_(rows.x, rows.t).reshape(len(rows.t), -1)
+        return {"loss": self.criterion_(output, rows), "y_pred": output}
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
         """skorch stops early by a KeyboardInterrupt. Any other one is a real Ctrl-C."""
@@ -153,3 +157,87 @@ class Net(NeuralNet):
                 f"weights are not finite. Lower lr (it is {self.lr:g}), or add "
                 "skorch.callbacks.GradientNormClipping to callbacks."
             )
+
+
+class ScoredNet(Net):
+    """A net that scikit-learn's scorers take for a regressor or a classifier."""
+
+    def __init__(self, *args: Any, target: Target, **kwargs: Any) -> None:
+        super().__init__(*args, use_caching=False, **kwargs)
+        self.target = target
+
+    @property
+    def classes_(self) -> np.ndarray | None:
+        return getattr(self.target, "classes", None)
+
+    def initialize_callbacks(self) -> "ScoredNet":
+        super().initialize_callbacks()
+        self.scorers_ = [c for _, c in self.callbacks_ if isinstance(c, ScoringBase)]
+        for scorer in self.scorers_:
+            scorer.target_extractor = self._decode
+        return self
+
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        if method_name == "on_epoch_end" and self.scorers_:
+            kwargs = {name: rows and Dataset(*rows[:]) for name, rows in kwargs.items()}
+        super().notify(method_name, **kwargs)
+
+    def predict(self, X: dict[str, Tensor]) -> np.ndarray:
+        if isinstance(self.target, Labels):
+            return self.target.classes[self.predict_proba(X).argmax(1)]
+        return self._decode(self._outputs(X))
+
+    def predict_proba(self, X: dict[str, Tensor]) -> np.ndarray:
+        assert isinstance(self.target, Labels), "A regressor has no probabilities."
+        return self.target.probabilities(self._outputs(X)).numpy()
+
+    def _outputs(self, X: dict[str, Tensor]) -> Tensor:
+        with evaluating(self.module_):
+            return place(
+                forecast(self.module_, X["x"], X["t"]), X["offset"], X["scale"]
+            )
+
+    def _decode(self, y: Tensor) -> np.ndarray:
+        return self.target.decode(y.numpy())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_classifier = isinstance(self.target, Labels)
+        tags.estimator_type = "classifier" if is_classifier else "regressor"
+        return tags
+
+
+class Average:
+    """Follows the weights, and keeps the average that scored best."""
+
+    def __init__(self, module: nn.Module) -> None:
+        statistics = [
+            buffer
+            for name, buffer in module.named_buffers()
+            if name.rpartition(".")[2].startswith("running_")
+        ]
+        self.live = [tensor.detach() for tensor in (*module.parameters(), *statistics)]
+        self.mean = self.best = _copy(self.live)
+        self.steps = 0
+
+    def update(self) -> None:
+        rate = 1 / min(1 + self.steps / 4, MEMORY)
+        torch._foreach_lerp_(self.mean, self.live, rate)
+        self.steps += 1
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        live = _copy(self.live)
+        torch._foreach_copy_(self.live, self.mean)
+        yield
+        torch._foreach_copy_(self.live, live)
+
+    def keep(self) -> None:
+        self.best = _copy(self.mean)
+
+    def apply_kept(self) -> None:
+        torch._foreach_copy_(self.live, self.best)
+
+
+def _copy(tensors: list[Tensor]) -> list[Tensor]:
+    return [tensor.clone() for tensor in tensors]

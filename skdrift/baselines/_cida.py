@@ -1,23 +1,45 @@
 """Continuously indexed domain adaptation (Wang et al., 2020)."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._network import (
-    NetworkClassifier,
-    NetworkRegressor,
-    Trainer,
-    check_number,
-    declared,
-)
-from .._training import Net
-from ..nn._adversarial import CIDANet, cida_loss
-from ._neural import NeuralBaseline
+import numpy as np
+import torch
+
+from .._checks import check_number
+from .._neural import Classification, Data, NetworkEstimator, Regression
+from .._training import TrainingSettings, threads
+from ..nn._baselines import CIDANet, cida_loss
+from ._neural import NetworkState, encode, n_epochs, split
 
 
-@declared
-class CIDA(NeuralBaseline):
-    """Trains encoder, predictor and discriminator at once, by reversing a gradient.
+class CIDA(NetworkEstimator):
+    """Trains encoder, predictor and discriminator at once, by reversing a gradient."""
+
+    def _fit_state(
+        self, data: Data, training: TrainingSettings, seed: int
+    ) -> NetworkState:
+        check_number(self.adversary_weight, "adversary_weight", 0.0)
+        encoder, _, rows, shape = encode(data, self.time_column, self.image_shape, seed)
+        trainer = data.trainer(training, seed)
+        module = trainer.build(CIDANet, rows, shape=shape, end=float(rows.t[-1]))
+        net, (train, valid) = trainer.net(module), split(rows)
+        objective: Any = partial(
+            cida_loss, strength=self.adversary_weight, probabilistic=self.probabilistic
+        )
+        with threads(module):
+            epochs = n_epochs(trainer, net, rows)
+            net.run("train", train, epochs, valid=valid, objective=objective)
+        return NetworkState(encoder, data.target, *trainer.finish(net))
+
+
+class CIDARegressor(Regression, CIDA):
+    """Predicts numbers from a code of each row that an adversary cannot date.
+
+    The code is a function of the features and the time, which stops half a training
+    span past the data. It suits features that move. A trend in the target itself dates
+    the code, so the adversary works against learning one.
 
     Parameters
     ----------
@@ -26,34 +48,17 @@ class CIDA(NeuralBaseline):
         by their likelihood. Otherwise it is scored by squared error.
     adversary_weight : float, default=1.0
         λ, how hard the encoder works against the discriminator.
-    """
+    image_shape : tuple of int, optional
+        ``(height, width)`` or ``(channels, height, width)``, if the columns beside the
+        time are the pixels of images.
+    time_column, loss, max_epochs, lr, batch_size, optimizer, callbacks, device, \
+random_state, verbose
+        As in :class:`~skdrift.GIRegressor`.
 
-    probabilistic: bool = False
-    adversary_weight: float = 1.0
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_number(self.adversary_weight, "adversary_weight", 0.0)
-
-    def _run_stages(self, trainer: Trainer) -> Net:
-        net = self._net(trainer, CIDANet, end=float(trainer.rows.t[-1]))
-        objective: Any = partial(
-            cida_loss, strength=self.adversary_weight, probabilistic=self.probabilistic
-        )
-        train, valid = self._split(trainer.rows)
-        net.run(
-            "train", train, self._epochs(trainer, net), valid=valid, objective=objective
-        )
-        return net
-
-
-@declared
-class CIDARegressor(CIDA, NetworkRegressor):
-    """Predicts numbers from a code of each row that an adversary cannot date.
-
-    The code is a function of the features and the time, which stops half a training
-    span past the data. It suits features that move. A trend in the target itself dates
-    the code, so the adversary works against learning one.
+    Attributes
+    ----------
+    module_, history_, encoder_
+        As in :class:`~skdrift.GIRegressor`.
 
     Examples
     --------
@@ -65,13 +70,53 @@ class CIDARegressor(CIDA, NetworkRegressor):
     True
     """
 
+    def __init__(
+        self,
+        *,
+        time_column: str | int | None = None,
+        probabilistic: bool = False,
+        adversary_weight: float = 1.0,
+        image_shape: Sequence[int] | None = None,
+        loss: str = "squared_error",
+        max_epochs: int | str = "auto",
+        lr: float | str = "auto",
+        batch_size: int | str = "auto",
+        optimizer: type[torch.optim.Optimizer] | None = None,
+        callbacks: list | None = None,
+        device: str | torch.device = "cpu",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        **routed: Any,
+    ) -> None:
+        self.time_column = time_column
+        self.probabilistic = probabilistic
+        self.adversary_weight = adversary_weight
+        self.image_shape = image_shape
+        self.loss = loss
+        self.max_epochs = max_epochs
+        self.lr = lr
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+        self._route(routed)
 
-@declared
-class CIDAClassifier(CIDA, NetworkClassifier):
+
+class CIDAClassifier(Classification, CIDA):
     """Predicts classes from a code of each row that an adversary cannot date.
 
     The code is a function of the features and the time, which stops half a training
     span past the data. It suits features that move while the class shares stay.
+
+    Parameters
+    ----------
+    probabilistic, adversary_weight, image_shape
+        As in :class:`CIDARegressor`.
+    time_column, class_weight, max_epochs, lr, batch_size, optimizer, callbacks, \
+device, random_state, verbose
+        As in :class:`~skdrift.GIClassifier`.
 
     Examples
     --------
@@ -82,3 +127,36 @@ class CIDAClassifier(CIDA, NetworkClassifier):
     >>> model.fit(X[past], y[past]).score(X[~past], y[~past]) > 0.85
     True
     """
+
+    def __init__(
+        self,
+        *,
+        time_column: str | int | None = None,
+        probabilistic: bool = False,
+        adversary_weight: float = 1.0,
+        image_shape: Sequence[int] | None = None,
+        class_weight: dict | str | None = None,
+        max_epochs: int | str = "auto",
+        lr: float | str = "auto",
+        batch_size: int | str = "auto",
+        optimizer: type[torch.optim.Optimizer] | None = None,
+        callbacks: list | None = None,
+        device: str | torch.device = "cpu",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        **routed: Any,
+    ) -> None:
+        self.time_column = time_column
+        self.probabilistic = probabilistic
+        self.adversary_weight = adversary_weight
+        self.image_shape = image_shape
+        self.class_weight = class_weight
+        self.max_epochs = max_epochs
+        self.lr = lr
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+        self._route(routed)

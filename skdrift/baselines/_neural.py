@@ -1,61 +1,57 @@
 """What the baselines with a network of their own share."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
-from .._network import NetworkEstimator, Trainer, declared, is_auto
-from .._training import Net, Rows
-from ..nn._images import shape_of
+from .._checks import is_auto
+from .._neural import Data
+from .._table import TableEncoder
+from .._training import Batch, Net, Rows, Target, Trainer, forecast, threads
+from ..nn._images import Shape, shape_of
 
-LR, STEPS = 0.01, 1000  # The steps are for 25,000 rows.
-FEWEST_TO_VALIDATE = 200
+
+@dataclass(frozen=True)
+class NetworkState:
+    """A fitted baseline: the module's output is the prediction."""
+
+    encoder: TableEncoder
+    target: Target
+    module: nn.Module
+    epochs: list[dict]
+
+    def module_inputs(self, X: Any) -> tuple[Tensor, Tensor]:
+        x, t = self.encoder.transform(X)
+        return torch.from_numpy(x), torch.from_numpy(t)[:, None].float()
+
+    def outputs(self, X: Any) -> np.ndarray:
+        with threads(self.module):
+            return forecast(self.module, *self.module_inputs(X)).double().numpy()
 
 
-@declared
-class NeuralBaseline(NetworkEstimator):
-    """Has a network of its own: dense for a table, convolutional for images.
+def encode(
+    data: Data, time_column: Any, image_shape: Any, seed: int
+) -> tuple[TableEncoder, np.ndarray, Rows, Shape | None]:
+    """The fitted encoder, the times in float64, the rows, and the images' shape."""
+    images = image_shape is not None
+    encoder = TableEncoder(time_column, shared_scale=images, random_state=seed)
+    x, t = encoder.fit_transform(data.X, data.y)
+    shape = shape_of(image_shape, x.shape[1], encoder.n_numeric_) if images else None
+    table = Batch.of(x, t, data.y, data.weight / data.weight.mean())
+    return encoder, t, Rows.sorted(table, t), shape
 
-    Parameters
-    ----------
-    image_shape : tuple of int, optional
-        ``(height, width)`` or ``(channels, height, width)``, if the columns beside the
-        time are the pixels of images.
-    """
 
-    image_shape: Sequence[int] | None = None
+def n_epochs(trainer: Trainer, net: Net, rows: Rows) -> int:
+    if is_auto(trainer.settings.max_epochs):
+        return net.epochs(rows, trainer.steps(net.module_))
+    return int(trainer.settings.max_epochs)
 
-    def _run_stages(self, trainer: Trainer) -> Net:
-        raise NotImplementedError
 
-    def _reads_images(self) -> bool:
-        return self.image_shape is not None
-
-    def _train(self, trainer: Trainer) -> Net:
-        with self._threads():
-            net = self._run_stages(trainer)
-        if self._is_small():
-            net.module_.double()  # In float32, a row's last digits depend on the batch.
-        return net
-
-    def _net(self, trainer: Trainer, recipe: type, **offered: Any) -> Net:
-        sample, shape = trainer.rows.thinned(8192).take().x, None
-        if self._reads_images():
-            n_numeric = self.encoder_.n_numeric_
-            shape = shape_of(self.image_shape, sample.shape[1], n_numeric)
-        module = trainer.build(recipe, sample=sample, shape=shape, **offered)
-        return trainer.net(module, LR)
-
-    def _epochs(self, trainer: Trainer, net: Net) -> int:
-        if not is_auto(self.max_epochs):
-            return int(self.max_epochs)
-        return net.epochs(trainer.rows, trainer.steps(STEPS))
-
-    @staticmethod
-    def _split(rows: Rows) -> tuple[Rows, Rows | None]:
-        """Hold out a tenth, in short blocks all along the span, to stop early on."""
-        if len(rows) < FEWEST_TO_VALIDATE:
-            return rows, None
-        held = torch.arange(len(rows)) * 200 // len(rows) % 10 == 4
-        return rows.where(~held), rows.where(held).thinned(4096)
+def split(rows: Rows) -> tuple[Rows, Rows | None]:
+    if len(rows) < 200:
+        return rows, None
+    held = torch.arange(len(rows)) * 200 // len(rows) % 10 == 4
+    return rows.where(~held), rows.where(held).subsample(4096)

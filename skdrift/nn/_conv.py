@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ._hints import Hints
 from ._images import CHANNELS, HIDDEN, JITTER, Warp, image_layers, shape_of
 from ._layers import Time2Vec, TReLU
+from ._protocol import Hints
 
 
 class TimeConvNet(nn.Module):
@@ -54,6 +54,7 @@ class TimeConvNet(nn.Module):
         images=True,
         lr=0.01,
         steps=1000,
+        head="head",
         drifts={"irregular": {}, "smooth": {"flow": True, "n_time": 1}},
     )
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ._calls import at_times, evaluating, outputs
+from ._protocol import at_times, evaluating, outputs
 
 Criterion = Callable[[Tensor, Tensor], Tensor]
 

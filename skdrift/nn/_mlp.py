@@ -6,9 +6,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ._hints import Hints
 from ._inputs import Flow, PiecewiseLinear
 from ._layers import PackedLinear, Ramps, Time2Vec, TReLU
+from ._protocol import Hints
 
 MOST_FLOW_COLUMNS = 64
 VARYING_RATE = 0.05  # Slow, so that a real change of shape is learnt but noise is not.
@@ -61,6 +61,9 @@ class TimeMLP(nn.Module):
     hints = Hints(
         lr=0.015,
         steps=800,
+        small=True,
+        time_features=True,
+        head="head",
         drifts={
             "irregular": {"n_trelu": 0, "n_time": 9, "ramps": True},
             "smooth": {

@@ -4,15 +4,37 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .._table import row_digest
+
+MIN_ROWS_TO_VALIDATE = 200
+MAX_VALIDATION_ROWS = 8192
+
 
 class Batch(NamedTuple):
+    """Rows on which ``offset + scale · F(x, t)`` is to match y."""
+
     x: Tensor  # (n, features)
     t: Tensor  # (n, 1)
     y: Tensor  # (n, outputs)
     weight: Tensor  # (n, 1), with mean 1 over the table
+    offset: Tensor  # (n, outputs)
+    scale: Tensor
+
+    @classmethod
+    def of(
+        cls, x: Any, t: Any, y: Any, weight: Any, offset: Any = 0, scale: Any = 1
+    ) -> "Batch":
+        """From arrays, which are converted to float32."""
+        n = len(x)
+        parts = x, np.reshape(t, (n, 1)), y, np.reshape(weight, (n, 1)), offset, scale
+        x, t, y, weight, offset, scale = (
+            torch.from_numpy(np.asarray(part, np.float32)) for part in parts
+        )
+        return cls(x, t, y, weight, offset.expand_as(y), scale.expand_as(y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +43,12 @@ class Rows(torch.utils.data.Dataset):
 
     table: Batch
     index: Tensor
+
+    @classmethod
+    def sorted(cls, table: Batch, t: np.ndarray) -> "Rows":
+        """Ties go by a hash of the row, so the table's own order does not matter."""
+        digest = row_digest(*(part.numpy() for part in table[:4]))
+        return cls(table, torch.from_numpy(np.lexsort((digest, t))))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -41,12 +69,30 @@ class Rows(torch.utils.data.Dataset):
     def where(self, which: Any) -> "Rows":
         return replace(self, index=self.index[which])
 
-    def thinned(self, most: int) -> "Rows":
+    def subsample(self, size: int) -> "Rows":
         """At most so many rows, spread over time but in step with no season."""
-        if len(self) <= most:
+        if len(self) <= size:
             return self
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))
-        return self.where(order[:most].sort().values)
+        return self.where(order[:size].sort().values)
+
+    def split(self) -> tuple["Rows", "Rows | None"]:
+        """Blocked validation: hold out 13 short blocks, as neighbours are too alike.
+
+        The blocks are placed by the whole table, so its older rows keep theirs.
+        """
+        n = len(self.table.t)
+        position = (torch.arange(len(self), dtype=torch.float64) * 13 / n + 0.6) % 1
+        held = position < min(1 / 8, MAX_VALIDATION_ROWS / n)
+        if len(self) < MIN_ROWS_TO_VALIDATE or not held.any():
+            return self, None
+        # Rows of one time follow their middle row, unless that holds too few or many.
+        _, tie, size = self.t.unique_consecutive(True, True)
+        by_time = held[size.cumsum(0) - size // 2 - 1]
+        by_time[-1] = False  # The newest time is always trained on.
+        if 0.3 < by_time[tie].sum() / held.sum() < 1.7:
+            held = by_time[tie]
+        return self.where(~held), self.where(held)
 
 
 @dataclass

@@ -1,14 +1,16 @@
-"""From a module's recipe to the built thing."""
+"""Builds a module from its class or instance, and checks that it can be trained."""
 
 import copy
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch import nn
 
-from .._training import Batch, evaluating
-from .routing import check_routed, name_of
+from .._checks import unknown_name
+from ..nn._protocol import evaluating
+from .data import Batch
 from .targets import Labels, Target
 
 # Other names under which a constructor may ask for the widths.
@@ -18,36 +20,51 @@ SYNONYMS = {
 }
 
 
-def build(recipe: Any, routed: dict[str, Any], offered: dict[str, Any]) -> nn.Module:
+def build(factory: Any, routed: dict[str, Any], offered: dict[str, Any]) -> nn.Module:
     """Copy an instance, or call a class with ``module__*`` and the offers it takes."""
-    if isinstance(recipe, nn.Module):
+    if isinstance(factory, nn.Module):
         if routed:
             raise ValueError(
                 f"{next(iter(routed))} needs module to be a class, but it is an "
-                f"instance. Pass module={name_of(recipe)}."
+                f"instance. Pass module={name_of(factory)}."
             )
-        return copy.deepcopy(recipe)
-    module = _call(recipe, routed, offered) if callable(recipe) else None
+        return copy.deepcopy(factory)
+    module = _call(factory, routed, offered) if callable(factory) else None
     if not isinstance(module, nn.Module):
         raise ValueError(
             "module must be a torch module with forward(x, t), as a class or an "
-            f"instance, not {recipe!r}. Pass the time column as time_column=."
+            f"instance, not {factory!r}. Pass the time column as time_column=."
         )
     return module
 
 
-def _call(recipe: Any, routed: dict[str, Any], offered: dict[str, Any]) -> Any:
-    check_routed(routed, recipe)
+def check_routed(names: Collection[str], factory: Any) -> None:
+    """Each ``route__name`` must name an argument of the class that it goes to."""
+    asked = inspect.signature(factory).parameters
+    if any(p.kind is p.VAR_KEYWORD for p in asked.values()):
+        return
+    for name in names:
+        route, _, argument = name.partition("__")
+        if argument not in {*asked, "param_groups"}:
+            raise unknown_name(name, name_of(factory), [f"{route}__{a}" for a in asked])
+
+
+def name_of(factory: Any) -> str:
+    return getattr(factory, "__name__", type(factory).__name__)
+
+
+def _call(factory: Any, routed: dict[str, Any], offered: dict[str, Any]) -> Any:
+    check_routed(routed, factory)
     for name, synonyms in SYNONYMS.items():
         offered = offered | dict.fromkeys(synonyms, offered[name])
-    asked = inspect.signature(recipe).parameters
+    asked = inspect.signature(factory).parameters
     arguments = {name: value for name, value in offered.items() if name in asked}
     arguments |= {name.removeprefix("module__"): v for name, v in routed.items()}
     try:
-        return recipe(**arguments)
+        return factory(**arguments)
     except TypeError as error:
         raise ValueError(
-            f"{name_of(recipe)} could not be built: {error}. Set its arguments as "
+            f"{name_of(factory)} could not be built: {error}. Set its arguments as "
             "module__name=. It is given n_features and n_outputs if it names them."
         ) from error
 

@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from sklearn.utils.class_weight import compute_class_weight
 from torch import Tensor
 from torch.nn import functional
 
-MOST_INDICATORS = 500_000_000  # Rows times classes.
+from .._checks import check_number, check_option
+from .._table import check_weights
+from .._table.targets import read_labels, read_quantities
+from .data import Batch
+
+MAX_INDICATORS = 500_000_000  # Rows times classes.
 
 LOSSES: dict[str, Any] = {
     "squared_error": functional.mse_loss,
@@ -27,8 +34,12 @@ class Numbers:
     loss_name: str
     flat: bool
 
+    read = staticmethod(read_quantities)
+
     @classmethod
     def fit(cls, y: np.ndarray, weight: np.ndarray, loss_name: str) -> "Numbers":
+        check_option(loss_name, "loss", LOSSES)
+        y, weight = y[weight > 0], weight[weight > 0]
         columns = y.reshape(len(y), -1)
         least = columns.min(0)
         floor = np.where((columns == least).sum(0) > len(y) / 100 + 2, least, -np.inf)
@@ -58,13 +69,15 @@ class Numbers:
         y = self.centre + self.scale * output
         return y[:, 0] if self.flat else y
 
-    def loss(self, output: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-        each = LOSSES[self.loss_name](output, y.expand_as(output), reduction="none")
-        return (weight * each).mean()
+    def weigh(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return weight
 
-    def error(self, output: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-        """What forecasts are compared by."""
-        return self.loss(output, y, weight)
+    def loss(self, output: Tensor, rows: Batch) -> Tensor:
+        output, y = place(output, rows.offset, rows.scale), rows.y.expand_as(output)
+        each = LOSSES[self.loss_name](output, y, reduction="none")
+        return (rows.weight * each).mean()
+
+    error = loss  # What forecasts are compared by.
 
 
 @dataclass(frozen=True)
@@ -72,9 +85,12 @@ class Labels:
     """Classes, as indicators. Two classes share one indicator, and one logit."""
 
     classes: np.ndarray
+    class_weight: np.ndarray
+
+    read = staticmethod(read_labels)
 
     @classmethod
-    def fit(cls, y: np.ndarray) -> "Labels":
+    def fit(cls, y: np.ndarray, weight: np.ndarray, class_weight: Any) -> "Labels":
         if len({isinstance(label, str) for label in pd.unique(y)}) > 1:
             raise ValueError("y mixes text and numbers. Give labels of one type.")
         classes = np.unique(y)
@@ -83,12 +99,27 @@ class Labels:
                 f"y has one class, {classes.tolist()[0]!r}. A classifier needs at "
                 "least two: add rows of another class."
             )
-        if len(classes) * len(y) > MOST_INDICATORS:
+        if len(classes) * len(y) > MAX_INDICATORS:
             raise ValueError(
                 f"y has {len(classes):,} classes in {len(y):,} rows, and their product "
-                f"may be at most {MOST_INDICATORS:,}. Merge rare classes."
+                f"may be at most {MAX_INDICATORS:,}. Merge rare classes."
             )
-        return cls(classes)
+        codes = np.searchsorted(classes, y)
+        if isinstance(class_weight, dict):
+            for label, factor in class_weight.items():
+                check_number(factor, f"class_weight[{label!r}]", 0.0)
+            factors = compute_class_weight(class_weight, classes=classes, y=y)
+        elif class_weight is None:
+            factors = np.ones(len(classes))
+        else:
+            check_option(class_weight, "class_weight", ["balanced"])
+            totals = np.bincount(codes, weight)
+            factors = 1 / np.where(totals > 0, totals, 1)
+        weighted = check_weights(weight * factors[codes], len(y))
+        return cls(classes, factors * weight.sum() / weighted.sum())
+
+    def weigh(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return weight * self.class_weight[np.searchsorted(self.classes, y)]
 
     @property
     def n_outputs(self) -> int:
@@ -113,19 +144,28 @@ class Labels:
             output = functional.pad(output, (1, 0))
         return output.softmax(-1)
 
-    def loss(self, output: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    def loss(self, output: Tensor, rows: Batch) -> Tensor:
         """Cross-entropy."""
+        output, y = place(output, rows.offset, rows.scale), rows.y
         if self.n_outputs > 1:
             each = output.logsumexp(-1, True) - (y * output).sum(-1, keepdim=True)
         else:
             logit = output if output.shape[-1] == 1 else output.diff()
             each = functional.softplus(logit) - y * logit
-        return (weight * each).mean()
+        return (rows.weight * each).mean()
 
-    def error(self, output: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    def error(self, output: Tensor, rows: Batch) -> Tensor:
         """Brier's score, which a few confident mistakes cannot dominate."""
+        output, y = place(output, rows.offset, rows.scale), rows.y
         miss = self.probabilities(output)[:, -self.n_outputs :] - y
-        return (weight * miss.square()).mean()
+        return (rows.weight * miss.square()).mean()
 
 
 Target = Numbers | Labels
+
+
+def place(output: Tensor, offset: Tensor, scale: Tensor) -> Tensor:
+    """offset + scale · output. If two classes have a logit each, the second moves."""
+    if output.shape[-1] > offset.shape[-1]:
+        offset = functional.pad(offset, (1, 0))
+    return torch.addcmul(offset, scale, output)

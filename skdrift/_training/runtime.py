@@ -1,4 +1,4 @@
-"""Torch's global settings belong to the caller: borrow them, and give them back."""
+"""Runs torch, and leaves its global generator and threads as the caller had them."""
 
 import threading
 from collections.abc import Iterator
@@ -8,8 +8,31 @@ from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
+from torch import Tensor, nn
+
+from ..nn._protocol import hints_of
+
+BLOCK_CELLS = 2**18  # Predictions are made in blocks of about this many inputs.
 
 _GLOBAL_GENERATOR = threading.RLock()
+
+
+def blocks(module: nn.Module, x: Tensor, t: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """A module's arguments in blocks that fit the cache, on its device and dtype."""
+    weights = next(module.parameters())
+    rows = min(max(BLOCK_CELLS // max(x.shape[1], 1), 16), 512)
+    for start in range(0, len(x), rows):
+        yield x[start : start + rows].to(weights), t[start : start + rows].to(weights)
+
+
+@torch.no_grad()
+def forecast(module: nn.Module, x: Tensor, t: Tensor) -> Tensor:
+    """The outputs of a module in eval mode, as ``(n, outputs)`` on the CPU.
+
+    It calls the module directly: skorch's loader is 50 times slower.
+    """
+    output = torch.cat([module(*block) for block in blocks(module, x, t)])
+    return output.reshape(len(t), -1).cpu()
 
 
 @contextmanager
@@ -29,13 +52,14 @@ def seeded(generator: torch.Generator, device: str | torch.device) -> Iterator[N
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Small products gain nothing from threads, whose number would change the sums.
+def threads(module: Any) -> Iterator[None]:
+    """One thread for a small network, and the caller's number for any other.
 
+    Small products gain nothing from threads, whose number would change the sums.
     On busy cores, threads that wait for each other also make them many times slower.
     """
     with ExitStack() as stack:
-        for pool in _pools():
+        for pool in _pools() if hints_of(module).small else []:
             # A pool at 1 may be another Python thread's doing, which it will undo.
             if (before := pool.get_num_threads()) > 1:
                 stack.callback(pool.set_num_threads, before)

@@ -1,0 +1,187 @@
+"""The scikit-learn side of an estimator that is a network F(x, t) on a table.
+
+It checks the arguments, and freezes the parameters. A function then maps those to a
+fitted state, which the estimator keeps in ``state_`` and asks for every answer.
+"""
+
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from ._base import Estimator, atomic
+from ._checks import unknown_name
+from ._table import check_table, check_targets, check_weights, take_rows
+from ._training import Labels, Numbers, Target, Trainer, TrainingSettings
+
+ROUTES = ("module__", "optimizer__", "callbacks__")
+
+
+@dataclass(frozen=True)
+class Data:
+    """A checked table and its labels, without the rows of weight 0."""
+
+    X: Any
+    y: np.ndarray  # (n, outputs), as ``target`` encodes it
+    weight: np.ndarray  # (n,)
+    target: Target
+
+    @classmethod
+    def of(cls, X: Any, y: np.ndarray, weight: np.ndarray, target: Target) -> "Data":
+        encoded, weight = target.encode(y), target.weigh(y, weight)
+        if weight.all():
+            return cls(X, encoded, weight, target)
+        kept = np.flatnonzero(weight)
+        return cls(take_rows(X, kept), encoded[kept], weight[kept], target)
+
+    def trainer(self, settings: TrainingSettings, seed: int) -> Trainer:
+        generator = torch.Generator().manual_seed(seed)
+        return Trainer(settings, self.target, len(self.y), generator)
+
+
+def fitted(path: str) -> Any:
+    """A fitted attribute, which is a part of the fitted state."""
+    part = attrgetter(path)
+    return property(lambda self: part(self._state))
+
+
+class NetworkEstimator(Estimator):
+    """Also takes skorch's ``module__*``, ``optimizer__*`` and ``callbacks__*``."""
+
+    module_ = fitted("module")
+    history_ = fitted("epochs")
+    encoder_ = fitted("encoder")
+    time_axis_ = fitted("encoder.time_")
+
+    @atomic
+    @torch.inference_mode(False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a table with a time column.
+
+        Parameters
+        ----------
+        X : pandas or polars frame, or array
+            The rows, in any order.
+        y : array-like
+        sample_weight : array-like of shape (n,), optional
+            Rows of weight 0 are ignored.
+        """
+        training = TrainingSettings(
+            self.max_epochs,
+            self.lr,
+            self.batch_size,
+            self.optimizer,
+            self.callbacks,
+            self.device,
+            self.verbose,
+            self._routed(),
+        )
+        X, y, weight = self._read(X, y, sample_weight, reset=True)
+        data = Data.of(X, y, weight, self._fit_target(y, weight))
+        with torch.autocast(torch.device(self.device).type, enabled=False):
+            self.state_ = self._fit_state(data, training, _seed(self.random_state))
+        return self
+
+    def module_inputs(self, X: Any) -> tuple[Tensor, Tensor]:
+        """The ``x`` and ``t`` that ``module_`` is given for the rows of a table."""
+        return self._state.module_inputs(self._table(X))
+
+    _inputs = module_inputs
+
+    def _outputs(self, X: Any) -> Tensor:
+        return torch.from_numpy(self._state.outputs(self._table(X)))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters, the routed ones included."""
+        return super().get_params(deep=False) | self._routed()
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters, the routed ones included."""
+        routed = {k: params.pop(k) for k in list(params) if k.startswith(ROUTES)}
+        super().set_params(**params)
+        self._route(routed)
+        return self
+
+    @property
+    def _state(self) -> Any:
+        if "state_" not in vars(self):
+            check_is_fitted(self, "state_")
+        return self.state_
+
+    def _fit_state(self, data: Data, training: TrainingSettings, seed: int) -> Any:
+        raise NotImplementedError
+
+    def _table(self, X: Any) -> Any:
+        return check_table(self, X, reset=False)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        X, y = check_table(self, X, reset=reset), self._target_type.read(y)
+        check_targets(y, X.shape[0])
+        return X, y, check_weights(sample_weight, len(y))
+
+    def _route(self, routed: dict[str, Any]) -> None:
+        for name in routed:
+            if not name.startswith(ROUTES):
+                argument = name.partition("_")[2].lstrip("_")  # As in module_width.
+                known = [*self._get_param_names(), *(r + argument for r in ROUTES)]
+                raise unknown_name(name, type(self).__name__, known)
+        vars(self).update(routed)
+
+    def _routed(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k.startswith(ROUTES)}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+
+class Regression(MultiOutputMixin, RegressorMixin):
+    """Makes a network estimator predict one or several numbers."""
+
+    _target_type = Numbers
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's target at its own time."""
+        state = self._state
+        return state.target.decode(state.outputs(self._table(X)))
+
+    def _fit_target(self, y: np.ndarray, weight: np.ndarray) -> Numbers:
+        return Numbers.fit(y, weight, self.loss)
+
+
+class Classification(ClassifierMixin):
+    """Makes a network estimator predict one of two or more classes."""
+
+    _target_type = Labels
+    classes_ = fitted("target.classes")
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, for each row at its own time."""
+        logits = torch.from_numpy(self._logits(X))
+        return self._state.target.probabilities(logits).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        codes = self.predict_proba(X).argmax(1)
+        return self.classes_[codes]
+
+    def _logits(self, X: Any) -> np.ndarray:
+        return self._state.outputs(self._table(X))
+
+    def _fit_target(self, y: np.ndarray, weight: np.ndarray) -> Labels:
+        return Labels.fit(y, weight, self.class_weight)
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None:  # Fresh entropy: numpy's own is the caller's.
+        return int(np.random.default_rng().integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
