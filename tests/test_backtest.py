@@ -4,8 +4,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -14,7 +17,7 @@ from threadpoolctl import threadpool_info
 from skdrift.baselines import LastDomain, TimeBlind
 from skdrift.datasets import make_drifting_trend, make_rotating_moons
 from skdrift.model_selection import ForwardSplit, backtest
-from skdrift.model_selection._defaults import _holds_classes
+from skdrift.model_selection._backtest import _holds_classes
 
 CV = ForwardSplit(3, time_column="time")
 MODELS = {
@@ -117,6 +120,117 @@ def test_replay_gives_every_model_the_labels_that_have_arrived_and_no_more(delay
     assert (table["y_pred_2"] == updates).all()
 
 
+class Total(TransformerMixin, RegressorMixin, BaseEstimator):
+    """Predicts the weighted sum of the labels that it has seen, and keeps its input."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.total_ = 0.0
+        return self.adapt(X, y, sample_weight)
+
+    def adapt(self, X, y, sample_weight=None):
+        self.total_ += y @ (np.ones(len(y)) if sample_weight is None else sample_weight)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.total_)
+
+    def transform(self, X):
+        return self.predict(X)[:, None]
+
+
+class Echo(RegressorMixin, BaseEstimator):
+    """Predicts its first feature, and cannot adapt."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.n_rows_ = len(y)
+        return self
+
+    def predict(self, X):
+        return X[:, 0] + 1000 * self.n_rows_
+
+
+class LastInput(Echo):
+    def adapt(self, X, y):
+        self.input_ = X[0, 0]
+
+    def predict(self, X):
+        return np.full(len(X), getattr(self, "input_", -1))
+
+
+DAYS, LABELS = np.arange(8.0)[:, None], np.arange(1.0, 9)
+
+
+def replayed(model, **options):
+    """The predictions for days 4 to 7, one day at a time."""
+    result = backtest(
+        {"m": model}, DAYS, LABELS, time_column=0, cv=1, blocks=4, **options
+    )
+    return result.predictions["y_pred"].tolist()
+
+
+def searched(model):
+    return GridSearchCV(model, {}, cv=2, scoring="neg_mean_absolute_error")
+
+
+@pytest.mark.parametrize("weights", [None, 2])
+@pytest.mark.parametrize(
+    "freeze",
+    [
+        FrozenEstimator,
+        lambda model: FrozenEstimator(make_pipeline(model)),
+        lambda model: make_pipeline("passthrough", FrozenEstimator(model)),
+        lambda model: searched(make_pipeline(FrozenEstimator(model))),
+    ],
+)
+def test_a_frozen_model_learns_nothing(freeze, weights):
+    model = Total().fit(DAYS[:2], LABELS[:2])
+    assert replayed(freeze(model), sample_weight=weights) == [3] * 4
+    assert vars(model) == {"total_": 3}
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("wrap", [clone, make_pipeline, searched])
+def test_weights_reach_fit_and_adapt(wrap, routing):
+    weights = np.array([1, 2, 3, 4, 5, 0, 7, 8])
+    with config_context(enable_metadata_routing=routing):
+        found = replayed(wrap(Total()), sample_weight=weights)
+        lagged = replayed(make_pipeline(wrap(Total()), Echo()), sample_weight=weights)
+    np.testing.assert_array_equal(found, (weights * LABELS).cumsum()[3:7])
+    np.testing.assert_array_equal(lagged, np.add(found, 4000))  # Fitted on four rows.
+
+
+def test_later_steps_get_rows_as_they_were_before_their_labels():
+    assert replayed(make_pipeline(Total(), LastInput())) == [-1, 10, 15, 21]
+    frozen = FrozenEstimator(Total().fit(DAYS[:2], LABELS[:2]))
+    assert replayed(make_pipeline(frozen, LastInput())) == [-1, 3, 3, 3]
+
+
+def test_each_scorer_has_a_column_and_the_weights(trend):
+    X, y = trend
+    weights, names = np.random.default_rng(0).random(len(y)), ["r2", "mae"]
+    scoring = {"r2": "r2", "mae": "neg_mean_absolute_error"}
+    result = backtest(MODELS, X, y, cv=CV, scoring=scoring, sample_weight=weights)
+    expected = [
+        [
+            sign
+            * metric(rows["y_true"], rows["y_pred"], sample_weight=weights[rows["row"]])
+            for sign, metric in [(1, r2_score), (-1, mean_absolute_error)]
+        ]
+        for _, rows in result.predictions.groupby(["model", "fold"])
+    ]
+    np.testing.assert_allclose(result.scores[names], expected)
+    for table in result.scores, result.by_period, result.by_horizon:
+        assert table["score"].equals(table["r2"]) and (table["mae"] < 0).all()
+    assert result.scoring == "r2"
+    assert result.summary("mae")["mean"].equals(result.summary("mae")["mae"])
+
+
+@pytest.mark.parametrize("value", ["text", np.nan, pd.Timestamp("2024")])
+def test_a_bare_estimator_is_told_how_to_read_the_table(trend, value):
+    with pytest.raises((TypeError, ValueError), match="'bare'.*TimeAsFeature"):
+        backtest({"bare": Ridge()}, trend[0].assign(new=value), trend[1], cv=CV)
+
+
 def test_a_class_that_appears_late_has_no_probability_before():
     X, y = make_rotating_moons(330, random_state=0)
     y = np.where((X["time"] > 8) & (X["x0"] > 0), "a", np.array(["b", "c"])[y])
@@ -132,7 +246,12 @@ def test_a_class_that_appears_late_has_no_probability_before():
         ({"cv": KFold(2)}, "Use cv=ForwardSplit"),
         ({"blocks": 0}, "Invalid blocks"),
         ({"delay": 100}, "Lower delay"),
-        ({"scoring": ["r2"]}, "one scorer"),
+        ({"scoring": []}, "a list of names"),
+        ({"scoring": {"r2", "max_error"}}, "a list of names"),
+        ({"scoring": {"fold": "r2"}}, "name other columns"),
+        ({"sample_weight": [1, 2]}, "one weight for each row"),
+        ({"sample_weight": 2, "models": {"m": Witness()}}, "'m' takes no sample_w"),
+        ({"sample_weight": 2, "scoring": "neg_max_error"}, "must take sample_weight"),
         ({"models": Ridge()}, "must be a dict"),
         ({"y": [1.0]}, "inconsistent numbers"),
         ({"models": None, "y": np.arange(400) % 4}, "classes or quantities"),

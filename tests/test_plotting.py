@@ -158,6 +158,17 @@ def test_backtest_shows_errors_and_days(moons):
     assert ax.get_xlabel() == "days since training"
 
 
+def test_backtest_shows_any_of_its_scorers(moons):
+    options = {"cv": 2, "scoring": ["f1_macro", "accuracy"], "verbose": False}
+    first = BacktestDisplay.from_estimator(TimeBlind(SVC()), *moons, **options)
+    assert first.ax_[0].get_ylabel() == "f1 macro"
+    ax = BacktestDisplay.from_result(first.result, scoring="accuracy").ax_[0]
+    errors = 100 - 100 * first.result.by_period["accuracy"]
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), errors)
+    with pytest.raises(ValueError, match="must be one of"):
+        BacktestDisplay.from_result(first.result, scoring="r2")
+
+
 def test_mistakes_are_explained(shop):
     model = TimeBlind(Ridge()).fit(shop, shop["x"])
     with pytest.raises(TypeError, match="no predict_interval"):

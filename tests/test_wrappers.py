@@ -4,16 +4,24 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import (
+    AdaBoostRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    StackingRegressor,
+    VotingRegressor,
 )
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -73,8 +81,10 @@ class Recorder(RegressorMixin, BaseEstimator):
 
 
 class TimeAwareRecorder(Recorder):
-    def __init__(self, time_column=None):
+    def __init__(self, time_column=None, history=True, entity_columns=("size",)):
         self.time_column = time_column
+        self.history = history
+        self.entity_columns = entity_columns
 
 
 @pytest.mark.parametrize(
@@ -132,7 +142,130 @@ def test_weights_follow_their_rows():
         assert predicted == pytest.approx(np.average(y, weights=[3, 2.5, 1]))
 
 
-def test_rows_are_thinned_for_an_estimator_without_weights():
+def scaled(model):
+    return make_pipeline(StandardScaler(), model)
+
+
+def searched(model):
+    return GridSearchCV(model, {}, cv=2, scoring="neg_mean_absolute_error")
+
+
+def swapped(model):
+    return GridSearchCV(Pipeline([("step", Ridge())]), {"step": [model]}, cv=2)
+
+
+def voted(model):
+    return VotingRegressor([("only", model)])
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("inner", [clone, scaled])
+@pytest.mark.parametrize(
+    "outer", [scaled, searched, swapped, voted, TransformedTargetRegressor]
+)
+def test_weights_reach_a_model_inside_others(outer, inner, routing):
+    t, y, weights = np.arange(6.0), np.arange(6.0) ** 2, np.array([3, 1, 2, 1, 1, 4])
+    X, nested = np.c_[t, t % 2], outer(inner(DummyRegressor()))
+    with config_context(enable_metadata_routing=routing):
+        model = RecencyWeighted(nested, time_column=0, half_life=1).fit(X, y)
+    assert model.predict(X)[0] == pytest.approx(np.average(y, weights=2**t))
+    model = TimeBlind(nested, time_column=0).fit(X, y, sample_weight=weights)
+    assert model.predict(X)[0] == pytest.approx(np.average(y, weights=weights))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        scaled(AdaBoostRegressor(n_estimators=1)),  # It refuses metadata routing.
+        StackingRegressor([("only", scaled(Ridge()))], Ridge(), cv=2),
+        TransformedTargetRegressor(),
+    ],
+)
+def test_no_row_is_dropped_where_weights_can_go(model, monkeypatch):
+    sizes, fit = [], type(model).fit
+
+    def counting_fit(self, X, y, **params):
+        sizes.append(len(y))
+        return fit(self, X, y, **params)
+
+    monkeypatch.setattr(type(model), "fit", counting_fit)
+    t = np.arange(20.0)
+    RecencyWeighted(model, time_column=0).fit(np.c_[t, t], t)
+    assert sizes == [20]
+
+
+@pytest.mark.parametrize("wrapper", [TimeBlind, LastDomain, RecencyWeighted])
+def test_wrappers_route_what_was_requested(wrapper):
+    X, y, weights = np.random.default_rng(0).random((3, 40))
+    X, rows = np.c_[X.round(), y], np.arange(40)
+    plain = wrapper(Ridge(), time_column=0).fit(X, y, sample_weight=weights)
+    with config_context(enable_metadata_routing=True):
+        with pytest.raises(UnsetMetadataPassedError):
+            clone(plain).fit(X, y, sample_weight=weights)
+        model = wrapper(Ridge().set_fit_request(sample_weight="w"), time_column=0)
+        model.set_score_request(sample_weight="w")
+        found = cross_validate(model, X, y, cv=[(rows, rows)], params={"w": weights})
+    assert found["test_score"] == pytest.approx(plain.score(X, y, weights))
+
+
+class Booster(Recorder):
+    """Declares that it reads categories and gaps, as LightGBM does."""
+
+    def fit(self, X, y, categorical_feature="auto"):
+        return super().fit(X, y)
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def seen(wrapper, estimator, X):
+    return wrapper(estimator).fit(X, np.arange(len(X))).estimator_.calls_[0][0]
+
+
+def test_columns_keep_their_positions():
+    day = pd.date_range("2024", periods=4)
+    X = pd.DataFrame(
+        {"size": [*"SSSL"], "day": day, "same": "a", "kg": [1, 3, np.nan, 2], "n": 0}
+    )
+    assert list(seen(TimeAsFeature, Booster(), X)) == list(X)
+    assert list(seen(TimeBlind, Booster(), X)) == ["size", "same", "kg", "n"]
+    assert list(seen(TimeAsFeature, Booster(), X.set_index("day")))[-1] == "day"
+    matrix = seen(TimeAsFeature, Recorder(), X)
+    # The table's five columns, then the flag of kg's gap and the second size.
+    assert np.sign(matrix).T.tolist() == [
+        *([1, 1, 1, 0], [-1, -1, 1, 1], [0, 0, 0, 0], [-1, 1, 0, 0], [0, 0, 0, 0]),
+        *([0, 0, 1, 0], [0, 0, 0, 1]),
+    ]
+    assert (seen(TimeBlind, Recorder(), X) == np.delete(matrix, 1, axis=1)).all()
+
+
+@pytest.mark.parametrize("wrap", [clone, searched, voted])
+def test_a_positional_constraint_lands_on_its_column(wrap, shop):
+    X = shop[0][["colour", "day", "price"]].fillna({"price": 0.5})
+    trees = HistGradientBoostingRegressor(max_iter=3, monotonic_cst=[0, 0, 1])
+    model = TimeAsFeature(wrap(trees)).fit(X, np.sin(6 * X["price"]))
+    low, middle, high = (model.predict(X.assign(price=p)) for p in (0, 0.3, 0.8))
+    assert (low <= middle).all() and (middle <= high).all()
+
+
+def test_a_search_may_try_fewer_bins_than_there_are_categories(shop):
+    trees = HistGradientBoostingClassifier(max_iter=10)
+    search = GridSearchCV(trees, {"max_bins": [2]}, cv=2)
+    X, y = shop[0][["day", "colour"]], shop[1]
+    assert TimeBlind(search).fit(X, y).score(X, y) == 1
+
+
+def test_other_boosters_get_categories_gaps_and_names_that_they_accept(shop):
+    names = {"price": "price [$]", "colour": "price__$_", "item": 'a "b": c'}
+    frame = seen(TimeBlind, Booster(), shop[0].rename(columns=names))
+    assert list(frame) == ["price _$_", "price__$__", "a _b__ c", "empty"]
+    assert frame.iloc[:, 0].isna().sum() == shop[0]["price"].isna().sum()
+    assert len(frame.iloc[:, 2].cat.categories) == 290
+
+
+def test_rows_are_subsampled_for_an_estimator_without_weights():
     t = np.arange(3).repeat(40)
     model = RecencyWeighted(Recorder(), time_column=0, half_life=1).fit(t[:, None], t)
     assert np.unique(model.estimator_.calls_[0][1], return_counts=True)[1].tolist() == [
@@ -173,7 +306,11 @@ def test_finetuning_visits_the_periods_in_order():
 def test_a_time_aware_estimator_can_be_blinded():
     X = pd.DataFrame({"year": [2020, 2021], "size": [1, 2]})
     inner = TimeBlind(TimeAwareRecorder(), time_column="year").fit(X, [0, 1]).estimator_
-    assert inner.time_column == -1
+    assert (inner.time_column, inner.history, inner.entity_columns) == (
+        -1,
+        False,
+        "auto",
+    )
     assert inner.calls_[0][0].tolist() == [[-1, 0], [1, 0]]
 
 

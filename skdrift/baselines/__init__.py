@@ -4,9 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._cdot import CDOTClassifier
-from ._finetune import IncrementalFinetune
-from ._pooled import TimeAsFeature, TimeBlind
-from ._recent import LastDomain, RecencyWeighted
+from ._simple import (
+    IncrementalFinetune,
+    LastDomain,
+    RecencyWeighted,
+    TimeAsFeature,
+    TimeBlind,
+)
 
 if TYPE_CHECKING:
     from ._adagraph import AdaGraphClassifier, AdaGraphRegressor

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -62,14 +63,13 @@ class CDOTClassifier(Wrapper):
         self.random_state = random_state
 
     def _template(self) -> Any:
-        return (
-            HistGradientBoostingClassifier()
-            if self.estimator is None
-            else self.estimator
-        )
+        if self.estimator is not None:
+            return self.estimator
+        with config_context(enable_metadata_routing=True):  # Out of the user's reach.
+            return HistGradientBoostingClassifier().set_fit_request(sample_weight=True)
 
-    def _takes_categories(self) -> bool:
-        return False  # Transport averages rows, and codes have no average.
+    def _boosters(self) -> list[Any]:
+        return []  # Transport averages rows, and category codes have no average.
 
     def _train(self, x: Any, y: np.ndarray, t: np.ndarray, params: dict) -> None:
         if not is_classifier(self):
@@ -85,7 +85,7 @@ class CDOTClassifier(Wrapper):
         for label in self.classes_:
             rows = np.flatnonzero(y == label)
             x[rows] = self._carry(x[rows], periods[rows], random)
-        self.estimator_.fit(x, y, **params)
+        self._fit_rows(x, y, params, np.arange(len(y)))
 
     def _carry(
         self, x: np.ndarray, periods: np.ndarray, random: np.random.RandomState

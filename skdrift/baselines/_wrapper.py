@@ -13,25 +13,30 @@ from sklearn.utils import (
     check_consistent_length,
     get_tags,
 )
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._base import Estimator, atomic
-from .._table import check_table, take_rows
-from ._features import DenseFeatures, Features, TimelessFeatures, TreeFeatures
+from .._compose import fit_weighted, routing_enabled
+from .._table import TimeAxis, check_table, check_weights, take_rows
+from ._features import DenseFeatures, RawFeatures, TreeFeatures, find_boosters
 
-_TARGET_CLASSES = 10  # Categories of many levels are encoded by the commonest classes.
-
-
-def _estimator_has(method: str) -> Any:
-    return available_if(
-        lambda self: hasattr(getattr(self, "estimator_", self._template()), method)
-    )
+_MAX_TARGET_CLASSES = 10  # Target encoding uses only the commonest classes.
+# With a single time there are no earlier labels, and no series to follow.
+_BLINDED = {"time_column": -1, "history": False, "entity_columns": "auto"}
 
 
 class Wrapper(MetaEstimatorMixin, Estimator):
     """Reads a raw table for ``estimator``. A subclass says how to train on its rows."""
+
+    _shows_time = False
+    _trains_by = "fit"  # The estimator's method that gets the parameters of ``fit``.
 
     def __init__(self, estimator: Any, *, time_column: str | int | None = None) -> None:
         self.estimator = estimator
@@ -49,14 +54,21 @@ class Wrapper(MetaEstimatorMixin, Estimator):
             The target.
         **params
             Passed on to the estimator. Those with one value a row, such as
-            ``sample_weight``, follow their rows.
+            ``sample_weight``, follow their rows. Weights reach the model inside a
+            pipeline, a search or an ensemble too. Under metadata routing, the
+            estimator gets what it has requested.
         """
         X, y = check_table(self, X, reset=True), self._check_target(y)
         check_consistent_length(X, y)
+        if routing_enabled():
+            params = dict(
+                process_routing(self, "fit", **params).estimator[self._trains_by]
+            )
+        if params.get("sample_weight") is not None:
+            params["sample_weight"] = check_weights(params["sample_weight"], len(y))
         self.estimator_ = clone(self._template())
-        self.features_ = self._features()
-        x, t = self.features_.fit_transform(X, self._target_matrix(y))
-        self.time_axis_ = self.features_.time_
+        self.features_, x, t = self._fit_features(X, y)
+        self.time_axis_ = self.features_.time_axis
         self._train(x, y, t, params)
         return self
 
@@ -64,12 +76,12 @@ class Wrapper(MetaEstimatorMixin, Estimator):
         """Predict the target of each row of a raw table."""
         return self._call("predict", X)
 
-    @_estimator_has("predict_proba")
+    @available_if(lambda self: self._estimator_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of ``classes_``; 0 for one that the estimator never met."""
         return self._for_all_classes(self._call("predict_proba", X), 0.0)
 
-    @_estimator_has("decision_function")
+    @available_if(lambda self: self._estimator_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """The estimator's scores, lowest for a class that it never met."""
         scores = self._call("decision_function", X)
@@ -82,33 +94,45 @@ class Wrapper(MetaEstimatorMixin, Estimator):
         metric = accuracy_score if is_classifier(self) else r2_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Route the metadata of ``fit`` to the estimator; ``score`` uses its own."""
+        mapping = MethodMapping().add(caller="fit", callee=self._trains_by)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self._template(), method_mapping=mapping)
+
     def _train(self, x: Any, y: np.ndarray, t: np.ndarray, params: dict) -> None:
         self._fit_rows(x, y, params, np.arange(len(y)))
 
     def _fit_rows(self, x: Any, y: np.ndarray, params: dict, rows: np.ndarray) -> None:
         params = params_for(params, rows, len(y))
-        self.estimator_.fit(self.features_.take(x, rows), y[rows], **params)
+        x, weights = self.features_.take(x, rows), params.pop("sample_weight", None)
+        fit_weighted(self.estimator_, x, y[rows], weights, **params)
 
     def _template(self) -> Any:
         return self.estimator
 
-    def _shows_time(self) -> bool:
-        return False
+    def _estimator_has(self, method: str) -> bool:
+        return hasattr(getattr(self, "estimator_", self._template()), method)
 
-    def _features(self) -> Features:
+    def _fit_features(self, X: Any, y: np.ndarray) -> tuple[Any, Any, np.ndarray]:
         """Choose the form of the table, and tell ``estimator_`` where its time is."""
-        estimator, with_time = self.estimator_, self._shows_time()
-        column = self.time_column
+        estimator, column = self.estimator_, self.time_column
+        time = "shown" if self._shows_time else "hidden"
         if hasattr(estimator, "time_column"):
             column = estimator.time_column if column is None else column
-            estimator.set_params(time_column=column if with_time else -1)
-            return (Features if with_time else TimelessFeatures)(column, with_time)
-        if self._takes_categories():
-            return TreeFeatures(column, with_time, estimator.max_bins)
-        return DenseFeatures(column, with_time)
+            if self._shows_time:
+                estimator.set_params(time_column=column)
+                axis = TimeAxis.fit(X, column)
+                return RawFeatures(axis), X, axis.read(X)
+            known = estimator.get_params(deep=False)
+            estimator.set_params(**{k: v for k, v in _BLINDED.items() if k in known})
+            time = "constant"
+        elif boosters := self._boosters():
+            return TreeFeatures.fit_transform(X, column, self._shows_time, boosters)
+        return DenseFeatures.fit_transform(X, self._target_matrix(y), column, time)
 
-    def _takes_categories(self) -> bool:
-        return {"categorical_features", "max_bins"} <= vars(self.estimator_).keys()
+    def _boosters(self) -> list[Any]:
+        return find_boosters(self.estimator_)
 
     def _check_target(self, y: Any) -> np.ndarray:
         if y is None:
@@ -125,7 +149,7 @@ class Wrapper(MetaEstimatorMixin, Estimator):
     def _target_matrix(self, y: np.ndarray) -> np.ndarray:
         if is_classifier(self):
             _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-            y = codes[:, None] == np.argsort(-counts)[:-1][:_TARGET_CLASSES]
+            y = codes[:, None] == np.argsort(-counts)[:-1][:_MAX_TARGET_CLASSES]
         y = y.reshape(len(y), -1) if y.ndim == 1 else y
         return (y - y.mean(0)) / np.where(y.std(0) > 0, y.std(0), 1)
 

@@ -6,18 +6,29 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_consistent_length
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from .._table import TimeAxis
-from ._defaults import default_models, default_scoring
+import skdrift
+
+from .._compose import takes_weights, walk
+from .._table import TimeAxis, check_weights
+from ..baselines import LastDomain, RecencyWeighted, TimeAsFeature, TimeBlind
 from ._replay import Fold, replay
-from ._result import BacktestResult
-from ._scoreboard import Scoreboard
+from ._result import RESERVED_NAMES, BacktestResult, Scoreboard
 from ._split import ForwardSplit
+
+_MAX_CLASSES = 20  # More distinct whole numbers than this are a quantity.
 
 
 def backtest(
@@ -28,6 +39,7 @@ def backtest(
     time_column: str | int | None = None,
     cv: Any = None,
     scoring: Any = None,
+    sample_weight: Any = None,
     blocks: int | str | None = None,
     delay: Any = None,
     n_jobs: int | None = None,
@@ -38,9 +50,10 @@ def backtest(
     Parameters
     ----------
     models : dict of estimators, or None
-        The models to compare, by name. They are cloned, never changed. ``None``
-        compares the GI estimator with boosted trees in ``TimeBlind``,
-        ``TimeAsFeature``, ``LastDomain`` and ``RecencyWeighted``.
+        The models to compare, by name. They are cloned, never changed, and a
+        ``FrozenEstimator`` learns nothing. ``None`` compares the GI estimator with
+        boosted trees in ``TimeBlind``, ``TimeAsFeature``, ``LastDomain`` and
+        ``RecencyWeighted``.
     X : DataFrame or array
         The table, with its time column. Rows may be in any order.
     y : array-like
@@ -51,15 +64,20 @@ def backtest(
     cv : int, splitter, iterable of (train, test) or None, default=None
         The folds: a number means that many of :class:`ForwardSplit`, and ``None`` five.
         A fold whose training rows are not all earlier than its test rows is refused.
-    scoring : str, scorer or None, default=None
+    scoring : str, scorer, list of str, dict or None, default=None
         A scikit-learn scorer or its name. ``None`` means ``"accuracy"`` for
-        classifiers and ``"neg_root_mean_squared_error"`` for regressors.
+        classifiers and ``"neg_root_mean_squared_error"`` for regressors. Of several,
+        in a list of names or a dict of scorers, the first ranks the models and fills
+        ``score``, and each has a column of its own.
+    sample_weight : array-like or None, default=None
+        A weight for each row, for ``fit``, ``adapt`` and the scorers alike.
     blocks : int, str or None, default=None
         Replay each test window in this many blocks, or in calendar blocks such as
         ``"1MS"``: predict a block, then learn its labels. A model learns by its
-        ``adapt`` method (a pipeline, by its last step's). One without it, or that
-        meets a new class, is refitted on the fold's training rows and every label
-        that has arrived since. ``None`` leaves the models frozen.
+        ``adapt`` method, a search by its best estimator's, and a pipeline by that of
+        each step that has one, the others staying as they are. A model with none, or
+        that meets a new class, is refitted on the fold's training rows and every label
+        that has arrived since. ``None`` fits each model once a fold.
     delay : duration or None, default=None
         How long after its row's time a label arrives. No model sees it sooner, even
         among the training rows.
@@ -89,11 +107,11 @@ def backtest(
     """
     if not (models is None or (isinstance(models, Mapping) and models)):
         raise TypeError("models must be a dict such as {'name': estimator}, or None.")
-    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-        raise TypeError(f"scoring must be one scorer or its name, got {scoring!r}.")
+    scorers = _named_scorers(scoring)
     check_consistent_length(X, y)
     y = np.asarray(y)
     y = y.ravel() if y.shape[1:] == (1,) else y
+    weights = None if sample_weight is None else check_weights(sample_weight, len(y))
     if time_column is None:
         time_column = getattr(cv, "time_column", None)
     axis = TimeAxis.fit(X, time_column)
@@ -107,17 +125,119 @@ def backtest(
     folds = [Fold.plan(axis, t, split, blocks, delay) for split in splits]
 
     if models is None:
-        models = default_models(y, scoring, time_column)
+        models = _default_models(y, next(iter(scorers.values()), None), time_column)
     if scoring is None:
-        scoring = default_scoring(models)
-    board = Scoreboard(X, y, axis, t, folds, get_scorer(scoring))
+        scoring = _default_scoring(models)
+        scorers = _named_scorers(scoring)
+    for name, model in models.items():
+        if weights is not None and not takes_weights(model):
+            raise TypeError(
+                f"Model {name!r} takes no sample_weight. Use an estimator that does, "
+                "or leave the weights out."
+            )
+    board = Scoreboard(X, y, weights, axis, t, folds, scorers)
 
     # Fold by fold, so that a model that cannot run fails on the first and smallest.
     jobs = [(name, i) for i in range(len(folds)) for name in models]
     runs = Parallel(n_jobs, return_as="generator")(
-        delayed(replay)(models[name], X, y, folds[i]) for name, i in jobs
+        delayed(_run)(name, models[name], X, y, weights, folds[i], time_column)
+        for name, i in jobs
     )
     progress = tqdm(runs, "backtest", len(jobs), leave=False, disable=not verbose)
     for run, job in zip(progress, jobs, strict=True):
         board.enter(*job, *run)
-    return board.result(scoring if isinstance(scoring, str) else "score")
+    return board.result(scoring if isinstance(scoring, str) else next(iter(scorers)))
+
+
+def _run(
+    name: str, model: Any, X: Any, y: Any, weights: Any, fold: Fold, time_column: Any
+) -> tuple:
+    """Replay a fold, and say how to wrap a model that fails on a raw table."""
+    try:
+        return replay(model, X, y, weights, fold)
+    except (TypeError, ValueError) as error:
+        predictors = [part for part in walk(model) if hasattr(part, "predict")]
+        reads_tables = any(hasattr(part, "time_column") for part in predictors)
+        if reads_tables or _is_numeric(X):
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(
+            f"Model {name!r} failed on a table with dates, text or gaps. If it cannot "
+            f"read those, wrap it: TimeAsFeature(model, time_column={time_column!r}), "
+            f"or TimeBlind to hide time, from skdrift.baselines. It said: {error}"
+        ) from error
+
+
+def _is_numeric(X: Any) -> bool:
+    try:
+        return check_array(X).dtype.kind in "biuf"
+    except (TypeError, ValueError):
+        return False
+
+
+def _named_scorers(scoring: Any) -> dict[str, Any]:
+    """Each scorer, by the name of its column."""
+    if scoring is None:
+        return {}
+    if isinstance(scoring, str) or callable(scoring):
+        return {"score": get_scorer(scoring)}
+    is_ordered = isinstance(scoring, Mapping | list | tuple)
+    if not (is_ordered and scoring and all(isinstance(name, str) for name in scoring)):
+        raise TypeError(
+            "scoring must be a scorer, its name, a list of names, or a dict such as "
+            f"{{'name': scorer}}, got {scoring!r}."
+        )
+    if taken := sorted(RESERVED_NAMES.intersection(scoring)):
+        raise ValueError(
+            f"scoring uses {taken}, which name other columns. Rename them."
+        )
+    named = scoring if isinstance(scoring, Mapping) else {s: s for s in scoring}
+    return {name: get_scorer(scorer) for name, scorer in named.items()}
+
+
+def _default_models(y: np.ndarray, scoring: Any, time_column: Any) -> dict[str, Any]:
+    """The GI estimator for this target, and boosted trees that treat time four ways."""
+    network: Any
+    if _holds_classes(y, scoring):
+        network, trees = skdrift.GIClassifier, HistGradientBoostingClassifier
+    else:
+        network, trees = skdrift.GIRegressor, HistGradientBoostingRegressor
+    return {"GI": network(time_column=time_column, random_state=0)} | {
+        wrapper.__name__: wrapper(trees(random_state=0), time_column=time_column)
+        for wrapper in (TimeBlind, TimeAsFeature, LastDomain, RecencyWeighted)
+    }
+
+
+def _default_scoring(models: Mapping[str, Any]) -> str:
+    """Accuracy or RMSE. R² would rescale each stretch of time by its own variance."""
+    kinds = {is_classifier(model) for model in models.values()}
+    if len(kinds) > 1:
+        raise ValueError("models mixes classifiers and regressors. Pass scoring.")
+    return "accuracy" if kinds.pop() else "neg_root_mean_squared_error"
+
+
+def _holds_classes(y: np.ndarray, scoring: Any) -> bool:
+    values = pd.Series(pd.unique(y.ravel())).infer_objects()
+    if values.dtype.kind not in "iuf":
+        return True
+    if (values % 1).any():
+        return False
+    if scoring is not None:
+        return not _scores_quantities(scoring)
+    if 2 < len(values) <= _MAX_CLASSES:
+        raise ValueError(
+            f"y holds {len(values)} distinct whole numbers, which could be classes or "
+            "quantities. Say which with scoring='accuracy' or "
+            "scoring='neg_root_mean_squared_error', or pass models."
+        )
+    return len(values) <= 2
+
+
+def _scores_quantities(scoring: Any) -> bool:
+    """Whether the scorer accepts fractions as targets, which no class score does."""
+    scorer, X, y = get_scorer(scoring), np.zeros((3, 1)), np.array([0.5, 1.25, 2.5])
+    try:
+        scorer(DummyRegressor().fit(X, y), X, y)
+    except (ValueError, AttributeError):
+        return False
+    return True

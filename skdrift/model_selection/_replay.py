@@ -5,9 +5,9 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
+from sklearn.base import clone
 
+from .._compose import adapt, can_adapt, fit_weighted
 from .._table import TimeAxis, take_rows
 from ._forecast import Forecast
 from ._rewind import TOLERANCE, rewind
@@ -15,9 +15,9 @@ from ._rewind import TOLERANCE, rewind
 
 @dataclass
 class Fold:
-    """Positions of rows: ``lessons[i]`` is learnt, then ``blocks[i]`` predicted."""
+    """Positions of rows: ``arrivals[i]`` is learnt, then ``blocks[i]`` predicted."""
 
-    lessons: list[np.ndarray]
+    arrivals: list[np.ndarray]
     blocks: list[np.ndarray]
 
     @classmethod
@@ -36,48 +36,45 @@ class Fold:
         except ValueError as error:
             raise ValueError(f"Invalid blocks: {error}") from None
         blocks = [test[labels == label] for label in np.unique(labels)]
-        waiting, lessons = train, []
+        waiting, arrivals = train, []
         for block in blocks:
             known_until = rewind(axis, t[block].min(), delay, "delay")
             arrived = t[waiting] < known_until - (TOLERANCE if delay else 0)
-            lessons.append(waiting[arrived])
+            arrivals.append(waiting[arrived])
             waiting = np.concatenate([waiting[~arrived], block])
-        if not len(lessons[0]):
+        if not len(arrivals[0]):
             raise ValueError("No label arrives before the first test row. Lower delay.")
-        return cls(lessons, blocks)
+        return cls(arrivals, blocks)
+
+    @property
+    def train(self) -> np.ndarray:
+        return self.arrivals[0]
 
     @property
     def test(self) -> np.ndarray:
         return np.concatenate(self.blocks)
 
 
-def replay(model: Any, X: Any, y: np.ndarray, fold: Fold) -> tuple[Forecast, dict]:
+def replay(
+    model: Any, X: Any, y: np.ndarray, sample_weight: np.ndarray | None, fold: Fold
+) -> tuple[Forecast, dict[str, float]]:
     """Return the answers for ``fold.test``, and the seconds that each stage took."""
+
+    def labelled(rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        weights = None if sample_weight is None else sample_weight[rows]
+        return take_rows(X, rows), y[rows], weights
+
     seconds = {"fit_time": 0.0, "update_time": 0.0, "predict_time": 0.0}
-    answers = []
-    for i, (new, block) in enumerate(zip(fold.lessons, fold.blocks, strict=True)):
+    answers, fitted = [], None
+    for i, (new, block) in enumerate(zip(fold.arrivals, fold.blocks, strict=True)):
         start = perf_counter()
-        if i and len(new) and _can_adapt(model, y[new]):
-            _adapt(model, take_rows(X, new), y[new])
+        if i and len(new) and can_adapt(fitted, y[new]):
+            adapt(fitted, *labelled(new))
         elif len(new):
-            known = np.concatenate(fold.lessons[: i + 1])
-            model = clone(model).fit(take_rows(X, known), y[known])
+            known = np.concatenate(fold.arrivals[: i + 1])
+            fitted = fit_weighted(clone(model), *labelled(known))
         learnt = perf_counter()
-        answers.append(Forecast.record(model, take_rows(X, block)))
+        answers.append(Forecast.record(fitted, take_rows(X, block)))
         seconds["update_time" if i else "fit_time"] += learnt - start
         seconds["predict_time"] += perf_counter() - learnt
     return Forecast.join(answers), seconds
-
-
-def _can_adapt(model: Any, y: np.ndarray) -> bool:
-    if isinstance(model, Pipeline):
-        return _can_adapt(model[-1], y)
-    knows_classes = not is_classifier(model) or set(y) <= set(model.classes_)
-    return knows_classes and hasattr(model, "adapt")
-
-
-def _adapt(model: Any, X: Any, y: np.ndarray) -> None:
-    if isinstance(model, Pipeline):
-        _adapt(model[-1], model[:-1].transform(X) if len(model) > 1 else X, y)
-    else:
-        model.adapt(X, y)

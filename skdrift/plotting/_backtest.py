@@ -21,6 +21,8 @@ class BacktestDisplay:
     Attributes
     ----------
     result : BacktestResult
+    scoring : str or None
+        The one of ``result.scorers`` that is drawn. ``None`` means the first.
     ax_, figure_
         The array of two axes and their figure, once drawn.
 
@@ -37,11 +39,17 @@ class BacktestDisplay:
     """
 
     result: BacktestResult
+    scoring: str | None = None
 
     @classmethod
-    def from_result(cls, result: BacktestResult, *, ax: Any = None) -> Self:
-        """Draw what ``backtest`` returned, on a pair of axes or on a new figure."""
-        return cls(result).plot(ax)
+    def from_result(
+        cls, result: BacktestResult, *, scoring: str | None = None, ax: Any = None
+    ) -> Self:
+        """Draw what ``backtest`` returned, on a pair of axes or on a new figure.
+
+        If it had several scorers, ``scoring`` names the one to draw.
+        """
+        return cls(result, scoring).plot(ax)
 
     @classmethod
     def from_estimator(
@@ -55,16 +63,17 @@ class BacktestDisplay:
 
     def plot(self, ax: Any = None) -> Self:
         """Draw again, on a pair of axes or on a new figure."""
-        result = self.result
+        result, scoring = self.result, self.scoring or self.result.scoring
+        ranking = result.summary(scoring).index
         self.ax_ = left, right = panels(
             ax, 2, (11, 3.8), sharey=True, width_ratios=[3, 2]
         )
         self.figure_ = left.figure
-        periods, label = _as_error(result.by_period, result.scoring)
-        horizons, _ = _as_error(result.by_horizon, result.scoring)
+        periods, label = _as_error(result.by_period, scoring)
+        horizons, _ = _as_error(result.by_horizon, scoring)
         horizons["horizon"], unit = _in_units(horizons["horizon"])
         names = list(result.scores["model"].unique())
-        for rank, name in enumerate(result.summary().index):
+        for rank, name in enumerate(ranking):
             style = {"color": colour(names.index(name)), "label": str(name), "ms": 3.5}
             style |= {"lw": 1.3} if rank else {"lw": 2.4, "zorder": 3}
             for axes, table, x in (left, periods, "time"), (right, horizons, "horizon"):
@@ -84,11 +93,12 @@ class BacktestDisplay:
 
 
 def _as_error(table: pd.DataFrame, scoring: str) -> tuple[pd.DataFrame, str]:
+    score = table.get(scoring, table["score"])  # A lone scorer has only "score".
     if scoring == "accuracy":
-        return table.assign(score=100 * (1 - table["score"])), "error rate (%)"
+        return table.assign(score=100 * (1 - score)), "error rate (%)"
     sign = -1 if scoring.startswith("neg_") else 1
     label = scoring.removeprefix("neg_").replace("_", " ")
-    return table.assign(score=sign * table["score"]), label
+    return table.assign(score=sign * score), label
 
 
 def _in_units(horizons: pd.Series) -> tuple[pd.Series, str]:

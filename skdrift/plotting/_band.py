@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from .._compose import has_interval, predict_interval, unwrap
 from ._probe import time_axis
 from ._style import INK, colour, legend_above, mark_future, panels, tidy
 
@@ -67,7 +67,14 @@ class PredictionBandDisplay:
         """
         axis = time_axis(estimator)
         check_consistent_length(X, y)
-        t, answers = _answers(estimator, X, coverage)
+        model, X = unwrap(estimator, X)
+        if not has_interval(model):
+            raise TypeError(
+                f"{type(model).__name__} has no predict_interval, so it has no band. "
+                "Use GIRegressor."
+            )
+        answers = model.predict(X), *predict_interval(model, X, coverage)
+        t = axis.read(X)
         order = np.argsort(t, kind="stable")
         y_pred, low, high = (column_or_1d(values)[order] for values in answers)
         y_true = None if y is None else column_or_1d(y, dtype=float)[order]
@@ -102,19 +109,3 @@ class PredictionBandDisplay:
         ax.margins(x=0.02 if tied else 0.005)  # Room for the first and last dots.
         legend_above(ax)
         return self
-
-
-def _answers(estimator: Any, X: Any, coverage: float) -> tuple[np.ndarray, tuple]:
-    """Each row's time, and its prediction and bounds, which no wrapper passes on."""
-    if hasattr(estimator, "best_estimator_"):
-        return _answers(estimator.best_estimator_, X, coverage)
-    if isinstance(estimator, Pipeline):
-        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-        return _answers(estimator[-1], X, coverage)
-    if not hasattr(estimator, "predict_interval"):
-        raise TypeError(
-            f"{type(estimator).__name__} has no predict_interval, so it has no band. "
-            "Use GIRegressor."
-        )
-    bounds = estimator.predict_interval(X, coverage=coverage)
-    return estimator.time_axis_.read(X), (estimator.predict(X), *bounds)

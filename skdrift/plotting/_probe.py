@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._compose import steps
 from .._table import TimeAxis
 from .._table.frame import Table
 
@@ -17,10 +17,7 @@ from .._table.frame import Table
 def time_axis(estimator: Any) -> TimeAxis:
     """The time axis of a fitted model, also inside a pipeline or a search."""
     check_is_fitted(estimator)
-    if isinstance(estimator, Pipeline):
-        return time_axis(estimator[-1])
-    if hasattr(estimator, "best_estimator_"):
-        return time_axis(estimator.best_estimator_)
+    estimator = steps(estimator)[-1]
     if not hasattr(estimator, "time_axis_"):
         raise TypeError(
             f"{type(estimator).__name__} knows no time column. Wrap it in "
