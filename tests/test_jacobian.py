@@ -1,6 +1,7 @@
 """Both paths to the Jacobian, against a dense float64 one."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from torch import nn
 from skdrift import JacobianKernel
 from skdrift._transfer import jacobian
 from skdrift._transfer.jacobian import Jacobian
-from skdrift._transfer.network import Network, snapshot
+from skdrift._transfer.network import LinearizedNetwork, snapshot
 from skdrift.nn import TimeMLP
 
 
@@ -37,7 +38,7 @@ def close(actual, expected):
 def check(module, *inputs):
     truth = dense(module, *inputs)
     flat = truth.reshape(-1, truth.shape[2])
-    network = Network(snapshot(module))
+    network = LinearizedNetwork.of(snapshot(module))
     whole = Jacobian(network, inputs)
     first = Jacobian(network, tuple(values[:1] for values in inputs))
     w, v = (np.random.default_rng(0).normal(size=n) for n in flat.shape[::-1])
@@ -94,6 +95,9 @@ MODULES = {
     "prelu": lambda: nn.Sequential(square(), nn.PReLU()),
     "frozen": lambda: nn.Linear(4, 2).requires_grad_(False),
     "weight norm": lambda: nn.utils.parametrizations.weight_norm(square()),
+    "spectral norm": lambda: nn.utils.parametrizations.spectral_norm(square()),
+    "spectral norm hook": lambda: nn.utils.spectral_norm(square()),
+    "orthogonal": lambda: nn.utils.parametrizations.orthogonal(square()),
     "in place": wired(lambda x, a, b: b(a(x.mul_(2).clone()).relu_()), square, square),
     "used twice": wired(lambda x, a: a(a(x).tanh()), square),
     "unused": wired(lambda x, a, b: a(x), square, square),
@@ -132,6 +136,39 @@ def test_awkward_modules_are_exact(name):
     check(module, X)
     truth = dense(module, X)
     close(JacobianKernel(module)(X), np.einsum("akp,bkp->ab", truth, truth))
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_last_parameter_alone_in_the_modules_own_precision(name):
+    torch.manual_seed(0)
+    module, X = MODULES[name](), np.random.default_rng(0).normal(size=(3, 4))
+    last, weight = list(module.named_parameters())[-1]
+    network = LinearizedNetwork.of(snapshot(module, double=False), last)
+    truth = dense(module, X)[..., -weight.numel() :].reshape(-1, weight.numel())
+    assert_allclose(network.factors((X,)).dense(), truth, atol=1e-4)
+
+
+def test_a_tied_weight_is_found_by_either_name():
+    assert LinearizedNetwork.of(tied(), "2").names == ["0.weight", "2.bias"]
+
+
+def test_compiled_modules_are_unwrapped_and_take_either_name():
+    plain = nn.Sequential(square(), nn.Tanh(), square())
+    head = torch.compile(plain[2], backend="eager")
+    compiled = torch.compile(nn.Sequential(*plain[:2], head), backend="eager")
+    X = np.random.default_rng(0).normal(size=(5, 4))
+    for name in "2.weight", "_orig_mod.2._orig_mod.weight":
+        kernel = pickle.loads(pickle.dumps(JacobianKernel(compiled, parameters=name)))
+        close(kernel(X), JacobianKernel(plain, parameters="2.weight")(X))
+    assert compiled._orig_mod[2] is head
+
+
+def test_a_spectral_norm_hook_leaves_no_graph_behind():
+    net, X = nn.utils.spectral_norm(square()), np.eye(4)
+    net(torch.ones(1, 4))
+    kernel = JacobianKernel(net)
+    gram = kernel(X)
+    close(pickle.loads(pickle.dumps(copy.deepcopy(kernel)))(X), gram)
 
 
 @given(
@@ -173,7 +210,7 @@ def test_chunks_join_up_whether_kept_or_recomputed(monkeypatch, floats):
 def test_linear_layers_stay_factored_across_tiles():
     net = nn.Sequential(nn.Linear(20, 30), nn.Tanh(), nn.Linear(30, 1))
     X = np.random.default_rng(0).normal(size=(150, 20))
-    weight = Network(snapshot(net)).factors((X,)).blocks[0]
+    weight = LinearizedNetwork.of(snapshot(net)).factors((X,)).blocks[0]
     assert (weight.left.shape, weight.right.shape) == ((150, 1, 30), (150, 1, 20))
     check(net, X)
 

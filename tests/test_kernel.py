@@ -142,7 +142,7 @@ def test_a_gi_estimator_brings_its_dates_and_categories(shop):
     weights = list(source.module_.parameters())
     first, second = (
         torch.autograd.grad(value, weights, retain_graph=True, materialize_grads=True)
-        for value in source.module_(*source._inputs(table[:2]))[:, 0]
+        for value in source.module_(*source.module_inputs(table[:2]))[:, 0]
     )
     expected = sum((a * b).sum().item() for a, b in zip(first, second, strict=True))
     assert kernel(table)[0, 1] == pytest.approx(expected)

@@ -122,7 +122,7 @@ def test_the_adaptive_prior_is_the_documented_gaussian_process(monkeypatch):
     f = F[:30] - p.centre
     K = p.weight_std**2 * JacobianKernel(NET)(X[:30]) + p.noise * np.eye(30)
     K += p.level_std**2 + p.gain_std**2 * np.outer(f, f)
-    K += p.smooth * RBF(p.length**0.5)(X[:30])
+    K += p.rbf_variance * RBF(p.squared_length**0.5)(X[:30])
     prior, solved = p.level + p.gain * f, np.linalg.solve(K[:12, :12], K[:12, 12:]).T
     mean, cov = model.predict(X[12:30], return_cov=True)
     assert_allclose(mean, prior[12:] + solved @ (Y[:12] - prior[:12]))
@@ -195,7 +195,7 @@ def test_an_exact_smooth_target_is_found_whatever_the_source():
 
 
 def test_more_rows_than_anchors_still_find_the_noise(monkeypatch):
-    monkeypatch.setattr(priors, "EVIDENCE_ROWS", 60)
+    monkeypatch.setattr(priors, "MAX_EVIDENCE_ROWS", 60)
     model = LinearizedRegressor(NET).fit(X[:300], Y[:300])
     assert model.solver_ == "weight"
     assert model.noise_[0] == pytest.approx(0.05**2, rel=0.5)
@@ -239,8 +239,8 @@ def test_the_classifier_is_laplace_in_weight_space(monkeypatch):
     monkeypatch.setattr(jacobian, "CHUNK_ROWS", 150)
     net, labels = nn.Linear(3, 1, bias=False), np.array([0, 1])
     f, size = outputs(net), np.mean(X[:2] ** 2) * 3
-    level = np.full_like(f, classifier.LEVEL_STD)
-    phi = np.hstack([classifier.GAIN_STD * f, level, X * np.sqrt(5 / size)])
+    level = np.full_like(f, 0.5)
+    phi = np.hstack([0.2 * f, level, X * np.sqrt(5 / size)])
 
     def loss(w):
         logits = f[:2, 0] + phi[:2] @ w
@@ -257,8 +257,8 @@ def test_the_classifier_is_laplace_in_weight_space(monkeypatch):
 def test_more_logits_than_anchors(monkeypatch):
     net, labels = sectors(3, turn=0.5)
     exact = LinearizedClassifier(net, variance=4).fit(X, labels).predict_proba(X)
-    monkeypatch.setattr(classifier, "ANCHOR_LOGITS", 60)
-    monkeypatch.setattr(classifier, "EVIDENCE_LOGITS", 9)
+    monkeypatch.setattr(classifier, "MAX_ANCHOR_LOGITS", 60)
+    monkeypatch.setattr(classifier, "MAX_EVIDENCE_LOGITS", 9)
     rough = LinearizedClassifier(net, variance=4).fit(X, labels).predict_proba(X)
     assert_allclose(rough, exact, atol=0.02)
     assert LinearizedClassifier(net).fit(X, labels).score(X, labels) > 0.9
@@ -325,6 +325,113 @@ def test_a_pickle_holds_no_jacobian(adapter):
     assert len(pickle.dumps(model)) < 7 * len(pickle.dumps(net))
 
 
+def backbone_and_head(k, *last):
+    torch.manual_seed(0)
+    layers = nn.Linear(3, 40), nn.ReLU(), nn.Linear(40, 40), nn.Tanh()
+    return nn.Sequential(nn.Sequential(*layers), nn.Linear(40, k), *last)
+
+
+def answers(model, rows):
+    if isinstance(model, LinearizedClassifier):
+        return model.predict_proba(rows)
+    return np.array(model.predict(rows, return_std=True))
+
+
+@pytest.mark.parametrize(
+    "adapter, k, y",
+    [
+        (LinearizedRegressor, 1, Y),
+        (LinearizedRegressor, 2, np.c_[Y, X[:, 0] + NOISE]),
+        (LinearizedClassifier, 3, sectors(3)[1]),
+    ],
+)
+def test_frozen_layers_see_each_row_once_in_float32_without_a_graph(adapter, k, y):
+    net, passes = backbone_and_head(k), []
+    exact = adapter(copy.deepcopy(net).double(), parameters="1").fit(X[:30], y[:30])
+    net[0].register_forward_hook(lambda layer, x, z: passes.append(z))
+    model = adapter(net, parameters="1").fit(X[:30], y[:30])
+    assert [len(z) for z in passes if len(z) > 3] == [30]  # the others are checks
+    passes.clear()
+    assert_allclose(answers(model, X), answers(exact, X), atol=1e-4)
+    assert [(len(z), z.dtype, z.grad_fn) for z in passes] == [
+        (len(X), torch.float32, None)
+    ]
+
+
+@pytest.mark.parametrize(
+    "adapter, k, y",
+    [
+        (LinearizedRegressor, 2, np.c_[Y, X[:, 0] + NOISE]),
+        (LinearizedClassifier, 3, sectors(3)[1]),
+    ],
+)
+@pytest.mark.parametrize("floats", [500, 4000])
+def test_batches_and_recomputed_factors_change_nothing(
+    monkeypatch, adapter, k, y, floats
+):
+    model = adapter(backbone_and_head(k).double(), parameters="1")
+    expected = answers(model.fit(X[:20], y[:20]), X[:30])
+    monkeypatch.setattr(jacobian, "CHUNK_ROWS", 24)
+    monkeypatch.setattr(jacobian, "CHUNK_FLOATS", floats)
+    monkeypatch.setattr(jacobian, "MAX_SAVED_FLOATS", 0)
+    assert_allclose(answers(model.fit(X[:20], y[:20]), X[:30]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("k, squash", [(1, nn.Sigmoid()), (3, nn.Softmax(1))])
+def test_confident_probabilities_survive_float32(k, squash):
+    raw, squashed = backbone_and_head(k), backbone_and_head(k, squash)
+    raw[1].weight.data *= 50
+    squashed[1].weight.data *= 50
+    labels = sectors(max(k, 2))[1]
+    models = (
+        LinearizedClassifier(net, parameters="1", variance=4).fit(X[:20], labels[:20])
+        for net in (raw, squashed)
+    )
+    assert_allclose(*(model.predict_proba(X) for model in models), atol=1e-3)
+
+
+class Mapped(nn.Sequential):
+    key = "logits"
+
+    def forward(self, x):
+        return {"hidden": x, self.key: super().forward(x)}
+
+
+class Headless(Mapped):
+    key = "pooled"
+
+
+def test_logits_may_come_in_a_mapping():
+    labels = sectors(3)[1]
+    plain, mapped = (
+        LinearizedClassifier(net).fit(X[:20], labels[:20]).predict_proba(X)
+        for net in (mlp(3), Mapped(*mlp(3)))
+    )
+    assert_array_equal(mapped, plain)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_tokens_stay_integers(dtype):
+    torch.manual_seed(0)
+    bag = Mapped(nn.EmbeddingBag(1000, 8), nn.Linear(8, 2)).to(dtype)
+    tokens = np.repeat([[998], [999]], 3, axis=1)  # equal in bfloat16
+    model = LinearizedClassifier(bag, parameters="1")
+    model.fit(np.tile(tokens, (10, 1)), ["a", "b"] * 10)
+    assert model.predict(tokens).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("adapter", [LinearizedRegressor, LinearizedClassifier])
+def test_the_default_device_is_ignored(adapter):
+    model, y = adapter(mlp().append(nn.PReLU())), (Y[:9] > Y.mean()).astype(int)
+    expected = answers(model.fit(X[:9], y), X[:20])
+    torch.set_default_device("meta")
+    try:
+        actual = answers(model.fit(X[:9], y), X[:20])
+    finally:
+        torch.set_default_device(None)
+    assert_array_equal(actual, expected)
+
+
 DIVERGED = mlp()
 DIVERGED[2].bias.data[:] = np.nan
 MANY = np.zeros((30_000, 3))
@@ -338,6 +445,7 @@ MANY = np.zeros((30_000, 3))
         (LinearizedRegressor(NET), X, Y[:5], "400 rows but y has 5"),
         (LinearizedRegressor(NET), X, X, "3 column"),
         (LinearizedRegressor(DIVERGED), X, Y, "diverge"),
+        (LinearizedRegressor(Headless(*NET)), X, Y, "no 'logits'"),
         (LinearizedRegressor(NET, noise=0), X, Y, "noise"),
         (LinearizedRegressor(NET, prior="flat"), X, Y, "prior"),
         (LinearizedRegressor(NET, solver="function"), MANY, MANY[:, 0], "7.2 GB"),

@@ -11,12 +11,14 @@ from torch import nn
 from skdrift._online.gaussian import Gaussian, class_probabilities, laplace, whitener
 from skdrift._transfer import solvers
 from skdrift._transfer.jacobian import Jacobian
-from skdrift._transfer.network import Network, snapshot
+from skdrift._transfer.network import LinearizedNetwork, snapshot
 from skdrift._transfer.solvers import SOLVERS
 
 
 def linear_jacobians(*tables):
-    network = Network(snapshot(nn.Linear(tables[0].shape[1], 1, bias=False)))
+    network = LinearizedNetwork.of(
+        snapshot(nn.Linear(tables[0].shape[1], 1, bias=False))
+    )
     return [Jacobian(network, (X,)) for X in tables]  # J is X itself
 
 
@@ -35,7 +37,7 @@ def test_each_solver_is_bayesian_linear_regression(name, n, p, noise):
 
 
 def test_past_its_landmarks_the_iterative_mean_is_exact_and_its_bars_wider(monkeypatch):
-    monkeypatch.setattr(solvers, "LANDMARKS", 10)
+    monkeypatch.setattr(solvers, "MAX_LANDMARKS", 10)
     random = np.random.default_rng(0)
     X, y = random.normal(size=(60, 20)), random.normal(size=60)
     (seen,) = linear_jacobians(X)

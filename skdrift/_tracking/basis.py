@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .._training import forecast
 from .._transfer.jacobian import sample
-from .._transfer.network import Network, snapshot
+from .._transfer.network import LinearizedNetwork, snapshot
 
 N_DIRECTIONS = 32
 MOST_OUTPUTS = 16  # With more, only the levels and the gain move.
@@ -109,15 +109,15 @@ def _last_layer(module: nn.Module, n_outputs: int) -> list[str]:
     return list((heads or layers)[-1])
 
 
-def _network(module: nn.Module, layer: list[str]) -> Network:
+def _network(module: nn.Module, layer: list[str]) -> LinearizedNetwork:
     """Differentiable in that layer, in float64. It copies the module if it must."""
     is_ready = all(
         p.dtype == torch.float64 and p.requires_grad for p in module.parameters()
     )
-    return Network(module if is_ready else snapshot(module), layer)
+    return LinearizedNetwork.of(module if is_ready else snapshot(module), layer)
 
 
-def _jacobian(network: Network, x: Tensor, t: Tensor) -> np.ndarray:
+def _jacobian(network: LinearizedNetwork, x: Tensor, t: Tensor) -> np.ndarray:
     blocks = zip(x.split(TRACED_ROWS), t.split(TRACED_ROWS), strict=True)
     return np.vstack(
         [network.factors((x.numpy(), t.numpy())).dense() for x, t in blocks]

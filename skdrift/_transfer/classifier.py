@@ -1,6 +1,7 @@
 """LinearizedClassifier."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,35 @@ from .._online.gaussian import Gaussian, class_probabilities, laplace, whitener
 from .._table.targets import read_labels
 from .jacobian import Jacobian, check_size, sample
 from .linearized import LinearizedEstimator
-from .network import Network
 
-ANCHOR_LOGITS = 2_000  # the most logits whose gradients span the change of weights
-EVIDENCE_LOGITS = 500  # the most logits that choose the variance
-GAIN_STD, LEVEL_STD = 0.2, 0.5  # of the priors on a and b
-VARIANCE, LOG_WIDTH = 4.0, 2.0  # the log-normal prior on `variance`
+MAX_ANCHOR_LOGITS = 2_000  # their gradients span the change of weights
+MAX_EVIDENCE_LOGITS = 500  # they choose the variance
+MEDIAN_VARIANCE, LOG_STD = 4.0, 2.0  # of the log-normal prior on `variance`
+
+
+@dataclass(frozen=True)
+class LogitPrior:
+    """Independent normal priors on a - 1, b and w."""
+
+    variance: float  # of j(x)ᵀw on a typical row
+    gain_std: float = 0.2
+    level_std: float = 0.5
+
+    def features(self, logits: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """What a - 1, b and w multiply, scaled so that they are standard normal."""
+        n, k = logits.shape
+        if k > 1:  # a level shared by all classes means nothing
+            logits = logits - logits.mean(axis=1, keepdims=True)
+        gain = self.gain_std * logits[..., None]
+        level = np.tile(self.level_std * np.eye(k), (n, 1, 1))
+        return np.concatenate([gain, level, np.sqrt(self.variance) * basis], axis=2)
+
+    def condition(
+        self, logits: np.ndarray, basis: np.ndarray, labels: np.ndarray
+    ) -> tuple[Gaussian, float]:
+        """Laplace's approximation of the posterior, and of the log evidence."""
+        features = self.features(logits, basis)
+        return laplace(Gaussian.isotropic(features.shape[2]), features, logits, labels)
 
 
 class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
@@ -26,19 +50,23 @@ class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
 
     The logits become a·f(x) + b + j(x)ᵀw, where f is the network and j = ∂f/∂weights.
     ``fit`` finds the most probable a, b and w, and the probabilities average over
-    Laplace's approximation round them.
+    Laplace's approximation round them: the linearized Laplace method of Immer, Korzepa
+    and Bauer, "Improving predictions of Bayesian neural nets via local linearization"
+    (2021).
 
     Parameters
     ----------
     model : torch.nn.Module, fitted skorch net or fitted GI estimator
         The trained network. It returns a logit or a probability for each class, or a
-        single one for two classes. ``fit`` copies it, and ``clone`` keeps it trained.
+        single one for two classes, as a tensor or under "logits" in a mapping. ``fit``
+        copies it, and ``clone`` keeps it trained.
     variance : float or "auto", default="auto"
         The prior variance of j(x)ᵀw on a typical row: how far a logit may move.
         "auto" chooses it by marginal likelihood.
     parameters : str or list of str, optional
         The parameters or submodules that may change, named as in
-        ``named_parameters()``. By default, all.
+        ``named_parameters()``. By default, all. If it is set, the network runs in its
+        own precision, and the frozen layers build no graph.
     classes : array-like, optional
         The labels, in the order of the model's outputs. By default the model's
         ``classes_``, or else 0, 1, ..., or else the sorted labels of y.
@@ -87,47 +115,45 @@ class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
         """
         check_number(self.variance, "variance", 1e-12, auto=True)
         y = read_labels(y)
-        inputs = self._start(X, y)
-        self.network_ = Network(self.source_.module, self.parameters)
-        k, _ = self.network_.probe(inputs)
+        jacobian = self._start(X, y)
+        k = jacobian.n_outputs
         if self.source_.estimator is None:
-            self.network_.undo_squashing(inputs)
+            self.network_.find_link(jacobian.inputs)
         labels = self._fit_classes(y, max(k, 2))
 
         # The mode of w lies in the span of the rows' gradients: work in a basis of it.
-        jacobian = Jacobian(self.network_, inputs)
-        anchors = jacobian.subset(max(1, ANCHOR_LOGITS // k))
+        anchors = jacobian.subsample(max(1, MAX_ANCHOR_LOGITS // k))
         check_size(4 * len(jacobian), len(anchors), "Adapt to fewer rows.")
-        own = anchors.diagonal().mean(axis=0)
-        shared = own.mean() if k > 1 else 0  # moving all logits alike changes nothing
-        self.anchors_, self.size_ = anchors.inputs, own.trace() / k - shared or 1.0
-        self.whitener_ = whitener(anchors.gram()) / np.sqrt(self.size_)
-        logits = self.source_.outputs(X, jacobian)
+        ((_, logits),) = self._batches(X, jacobian, len(y))
+        kernel = anchors.diagonal().mean(axis=0)
+        shared = kernel.mean() if k > 1 else 0  # moving all logits alike has no effect
+        self.anchors_ = anchors.save()
+        self.kernel_scale_ = kernel.trace() / k - shared or 1.0
+        self.whitener_ = whitener(anchors.gram()) / np.sqrt(self.kernel_scale_)
         basis = self._basis(jacobian, anchors)
         if is_auto(self.variance):
-            few = sample(len(y), max(1, EVIDENCE_LOGITS // k))
+            few = sample(len(y), max(1, MAX_EVIDENCE_LOGITS // k))
             self.variance_ = _choose_variance(logits[few], basis[few], labels[few])
         else:
             self.variance_ = float(self.variance)
-        self.posterior_, _ = _condition(logits, basis, labels, self.variance_)
+        self.prior_ = LogitPrior(self.variance_)
+        self.posterior_, _ = self.prior_.condition(logits, basis, labels)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, for each row."""
-        inputs = self._read(X)
-        jacobian = Jacobian(self.network_, inputs)
-        anchors = Jacobian(self.network_, self.anchors_)
-        outputs, parts, start = self.source_.outputs(X, jacobian), [], 0
-        for part in jacobian.split():
-            logits = outputs[start : (start := start + part.n_inputs)]
-            basis = self._basis(part, anchors)
-            features = _features(logits, basis, self.variance_)
+        jacobian, anchors = self._jacobian(X), Jacobian.restore(self.anchors_)
+        probabilities = []
+        for batch, logits in self._batches(X, jacobian, jacobian.batch_size):
+            basis = self._basis(batch, anchors)
+            features = self.prior_.features(logits, basis)
             spread = self.posterior_.spread(features)
-            unseen = part.diagonal() / self.size_ - basis @ basis.mT  # keeps its prior
-            covariance = spread @ spread.mT + self.variance_ * unseen
+            # Outside the anchors' span, w keeps its prior.
+            outside = batch.diagonal() / self.kernel_scale_ - basis @ basis.mT
+            covariance = spread @ spread.mT + self.prior_.variance * outside
             mean = logits + features @ self.posterior_.mean
-            parts.append(class_probabilities(mean, covariance))
-        return np.vstack(parts)[:, self.order_]
+            probabilities.append(class_probabilities(mean, covariance))
+        return np.vstack(probabilities)[:, self.order_]
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
@@ -160,23 +186,6 @@ class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
         return matches.argmax(axis=1)
 
 
-def _features(logits: np.ndarray, basis: np.ndarray, variance: float) -> np.ndarray:
-    """What a - 1, b and w multiply, scaled so that their prior is standard normal."""
-    n, k = logits.shape
-    if k > 1:  # a level shared by all classes means nothing
-        logits = logits - logits.mean(axis=1, keepdims=True)
-    gain = GAIN_STD * logits[..., None]
-    level = np.tile(LEVEL_STD * np.eye(k), (n, 1, 1))
-    return np.concatenate([gain, level, np.sqrt(variance) * basis], axis=2)
-
-
-def _condition(
-    logits: np.ndarray, basis: np.ndarray, labels: np.ndarray, variance: float
-) -> tuple[Gaussian, float]:
-    features = _features(logits, basis, variance)
-    return laplace(Gaussian.isotropic(features.shape[2]), features, logits, labels)
-
-
 def _choose_variance(
     logits: np.ndarray, basis: np.ndarray, labels: np.ndarray
 ) -> float:
@@ -186,8 +195,8 @@ def _choose_variance(
         basis = np.linalg.qr(basis.reshape(-1, d).T).R.T.reshape(n, k, -1)
 
     def loss(z: float) -> float:
-        variance = VARIANCE * np.exp(LOG_WIDTH * z)
-        return z**2 / 2 - _condition(logits, basis, labels, variance)[1]
+        variance = MEDIAN_VARIANCE * np.exp(LOG_STD * z)
+        return z**2 / 2 - LogitPrior(variance).condition(logits, basis, labels)[1]
 
     best = optimize.minimize_scalar(loss, bounds=(-4, 4), options={"xatol": 0.1})
-    return float(VARIANCE * np.exp(LOG_WIDTH * best.x))
+    return float(MEDIAN_VARIANCE * np.exp(LOG_STD * best.x))

@@ -1,7 +1,8 @@
 """A Jacobian kept as outer products, and the algebra that never expands them.
 
-A linear layer with input a and output gradient g has the weight gradient g ⊗ a, and
-(g ⊗ a)·(g' ⊗ a') = (g·g')(a·a'): a sum of widths in place of their product.
+A linear layer's weight gradient is g ⊗ a, and (g ⊗ a)·(g' ⊗ a') = (g·g')(a·a') costs a
+sum of widths in place of their product. These are the structured derivatives of Novak,
+Sohl-Dickstein and Schoenholz, "Fast finite width neural tangent kernel" (2022).
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,13 @@ class Block(NamedTuple):
     def of(cls, columns: np.ndarray) -> "Block":
         """Plain columns, as an outer product with 1."""
         return cls(np.ones((len(columns), 1, 1)), columns.reshape(len(columns), 1, -1))
+
+    @classmethod
+    def stack(cls, blocks: Sequence["Block"]) -> "Block":
+        """One block above another, expanded if they are not factored alike."""
+        if len({block.left.shape[1:] for block in blocks}) > 1:
+            return cls.of(np.vstack([block.dense() for block in blocks]))
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
 
     @property
     def width(self) -> int:
@@ -44,6 +52,10 @@ class Factors:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
         self.shape = len(blocks[0].left), sum(block.width for block in blocks)
+
+    def take(self, rows: np.ndarray | slice) -> "Factors":
+        """J[rows]."""
+        return Factors([Block(left[rows], right[rows]) for left, right in self.blocks])
 
     def extend(self, columns: np.ndarray, scale: float) -> "Factors":
         """[columns, scale · J]."""
@@ -105,3 +117,30 @@ class Factors:
                     out[rows, upto] += term
             if other is self:
                 out[:start, rows] = out[rows, :start].T
+
+
+class Linearization(NamedTuple):
+    """A model's outputs on a batch, and their Jacobian."""
+
+    outputs: np.ndarray  # (n, k)
+    factors: Factors  # row i·k + j is for output j of input i
+
+    @classmethod
+    def stack(cls, parts: Sequence["Linearization"]) -> "Linearization":
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*(part.factors.blocks for part in parts), strict=True)
+        factors = Factors([Block.stack(blocks) for blocks in columns])
+        return cls(np.vstack([part.outputs for part in parts]), factors)
+
+    def take(self, positions: np.ndarray) -> "Linearization":
+        """The same for increasing positions of the batch."""
+        n, k = self.outputs.shape
+        if len(positions) == n:
+            return self
+        rows = (k * positions[:, None] + np.arange(k)).ravel()
+        return Linearization(self.outputs[positions], self.factors.take(rows))
+
+    def for_output(self, output: int) -> "Linearization":
+        rows = slice(output, None, self.outputs.shape[1])
+        return Linearization(self.outputs[:, [output]], self.factors.take(rows))

@@ -1,49 +1,68 @@
 """A network's Jacobian on any number of rows, computed a chunk at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .factors import Factors
-from .network import Inputs
+from .factors import Factors, Linearization
 
 CHUNK_ROWS = 2048
-CHUNK_FLOATS = 2**25  # 256 MB; up to two chunks' worth is kept, more is recomputed
+CHUNK_FLOATS = 2**25  # 256 MB; up to two chunks' worth is cached, more is recomputed
+MAX_SAVED_FLOATS = 2**23  # 64 MB of factors in a fitted estimator
 MAX_SIDE = 20_000  # of a square matrix: 3.2 GB
+
+Inputs = tuple[np.ndarray, ...]  # a module's arguments, each with one entry a row
+
+
+class Sizes(NamedTuple):
+    """A model's number of outputs, and the floats that one input needs."""
+
+    outputs: int
+    factors: int  # for each output
+    graph: int  # for each output
+    largest: int  # the largest activation, of which a few are alive at once
 
 
 class Differentiable(Protocol):
-    """A :class:`Network`, or a model that adds weights of its own to one."""
+    """A linearized network, or a prior that adds features of its own to one."""
 
-    def __call__(self, inputs: Inputs, /) -> np.ndarray: ...
+    @property
+    def is_partly_frozen(self) -> bool: ...
 
-    def factors(self, inputs: Inputs, /) -> Factors: ...
+    def linearize(self, inputs: Inputs, /) -> Linearization: ...
 
-    def probe(self, inputs: Inputs, /) -> tuple[int, int]: ...
+    def probe(self, inputs: Inputs, /) -> Sizes: ...
 
 
-def check_size(rows: int, columns: int, cure: str) -> None:
-    """Refuse a matrix that is too large, before it is allocated."""
-    if rows * columns > MAX_SIDE**2:
-        needed, limit = 8e-9 * rows * columns, 8e-9 * MAX_SIDE**2
-        raise ValueError(
-            f"This needs a {rows:,} x {columns:,} matrix, {needed:,.1f} GB of memory; "
-            f"the limit is {limit:.1f} GB. {cure}"
-        )
+Saved = tuple[Differentiable, Inputs, Linearization | None]
 
 
 class Jacobian:
-    """The matrix J = ∂outputs/∂weights, with row i·k + j for output j of input i."""
+    """The matrix J = ∂outputs/∂weights, with row i·k + j for output j of input i.
 
-    def __init__(self, network: Differentiable, inputs: Inputs) -> None:
+    ``read`` gives the linearization at some positions of the inputs, for a matrix that
+    follows from one already computed. By default the network is run.
+    """
+
+    def __init__(
+        self,
+        network: Differentiable,
+        inputs: Inputs,
+        read: Callable[[np.ndarray], Linearization] | None = None,
+    ) -> None:
         self.network, self.inputs = network, inputs
-        self.n_outputs, floats = network.probe(inputs)
-        self.n_inputs = len(inputs[0])
-        self._step = max(1, min(CHUNK_ROWS // self.n_outputs, CHUNK_FLOATS // floats))
-        self._keep = self.n_inputs * floats <= 2 * CHUNK_FLOATS
-        self._kept: dict[int, Factors] = {}
+        self._read = read or (lambda rows: network.linearize(take(inputs, rows)))
+        k, factors, graph, largest = network.probe(inputs)
+        self.n_inputs, self.n_outputs = len(inputs[0]), k
+        floats = k * (factors + graph) + 2 * largest
+        # How many inputs to compute at once, to cache, and to predict at once.
+        self.chunk_size = max(1, min(CHUNK_ROWS // k, CHUNK_FLOATS // floats))
+        cache_size = max(1, 2 * CHUNK_FLOATS // (k * factors))
+        self.batch_size = max(1, min(CHUNK_ROWS // k, cache_size))
+        self.is_cached = self.n_inputs <= cache_size
+        self._cache: dict[int, Linearization] = {}
 
     def __len__(self) -> int:
         return self.n_inputs * self.n_outputs
@@ -51,36 +70,51 @@ class Jacobian:
     @cached_property
     def width(self) -> int:
         """The number of columns."""
-        return next(self.chunks())[1].shape[1]
+        return self._chunk(0).factors.shape[1]
+
+    def save(self) -> Saved:
+        """Plain state for :meth:`restore`. Small factors spare the frozen layers."""
+        floats = len(self) * self.network.probe(self.inputs).factors
+        keep = self.network.is_partly_frozen and floats <= MAX_SAVED_FLOATS
+        known = self.at(np.arange(self.n_inputs)) if keep else None
+        return self.network, self.inputs, known
+
+    @classmethod
+    def restore(cls, saved: Saved) -> "Jacobian":
+        network, inputs, known = saved
+        return cls(network, inputs, None if known is None else known.take)
+
+    def at(self, rows: np.ndarray) -> Linearization:
+        """The outputs and the factors at increasing positions of the inputs."""
+        if not self.is_cached:
+            return self._read(rows)
+        numbers, offsets = np.divmod(rows, self.chunk_size)
+        parts = [self._chunk(i).take(offsets[numbers == i]) for i in np.unique(numbers)]
+        return Linearization.stack(parts)
 
     def split(self) -> Iterator["Jacobian"]:
         """The same matrix in parts of one chunk each."""
-        for start in range(0, self.n_inputs, self._step):
-            yield Jacobian(self.network, self._inputs(start))
+        return (self._on(self._positions(i)) for i in self._numbers())
 
-    def subset(self, size: int) -> "Jacobian":
-        """The same matrix on at most ``size`` of the inputs."""
-        if self.n_inputs <= size:
-            return self
-        rows = sample(self.n_inputs, size)
-        return Jacobian(self.network, tuple(values[rows] for values in self.inputs))
+    def subsample(self, size: int) -> "Jacobian":
+        """The same matrix on the inputs that :func:`sample` chooses."""
+        return self._on(sample(self.n_inputs, size))
 
     def outputs(self) -> np.ndarray:
         """The network's outputs, (n, k)."""
-        starts = range(0, self.n_inputs, self._step)
-        outputs = np.vstack([self.network(self._inputs(start)) for start in starts])
+        outputs = np.vstack([self._chunk(i).outputs for i in self._numbers()])
         if not np.isfinite(outputs).all():
             raise ValueError("The model gives NaN or infinity on X. Did it diverge?")
         return outputs
 
     def chunks(self, first: int = 0) -> Iterator[tuple[slice, Factors]]:
-        """Consecutive rows of the matrix, from row ``first``, and their factors."""
-        k = self.n_outputs
-        for start in range(first // k, self.n_inputs, self._step):
-            factors = self._kept.get(start) or self.network.factors(self._inputs(start))
-            if self._keep:
-                self._kept[start] = factors
-            yield slice(start * k, start * k + factors.shape[0]), factors
+        """Consecutive rows of the matrix and their factors, from chunk ``first``."""
+        for i in self._numbers()[first:]:
+            start, factors = (
+                i * self.chunk_size * self.n_outputs,
+                self._chunk(i).factors,
+            )
+            yield slice(start, start + factors.shape[0]), factors
 
     def dot(self, weights: np.ndarray) -> np.ndarray:
         """J w."""
@@ -100,18 +134,47 @@ class Jacobian:
         shape = len(self), len(other or self)
         check_size(*shape, "Use fewer rows, Nystroem or LinearizedRegressor.")
         gram = np.empty(shape)
-        for rows, mine in self.chunks():
+        for i, (rows, mine) in enumerate(self.chunks()):
             if other is None:
                 mine.gram(mine, out=gram[rows, rows])
-            later = self.chunks(rows.stop) if rows.stop < len(self) else ()
-            for columns, theirs in other.chunks() if other else later:
+            for columns, theirs in other.chunks() if other else self.chunks(i + 1):
                 mine.gram(theirs, out=gram[rows, columns])
                 if other is None:
                     gram[columns, rows] = gram[rows, columns].T
         return gram
 
-    def _inputs(self, start: int) -> Inputs:
-        return tuple(values[start : start + self._step] for values in self.inputs)
+    def _on(self, rows: np.ndarray) -> "Jacobian":
+        if len(rows) == self.n_inputs:
+            return self
+        inputs = take(self.inputs, rows)
+        return Jacobian(self.network, inputs, lambda some: self.at(rows[some]))
+
+    def _numbers(self) -> range:
+        return range(-(-self.n_inputs // self.chunk_size))
+
+    def _positions(self, number: int) -> np.ndarray:
+        start = number * self.chunk_size
+        return np.arange(start, min(start + self.chunk_size, self.n_inputs))
+
+    def _chunk(self, number: int) -> Linearization:
+        chunk = self._cache.get(number) or self._read(self._positions(number))
+        if self.is_cached:
+            self._cache[number] = chunk
+        return chunk
+
+
+def check_size(rows: int, columns: int, cure: str) -> None:
+    """Refuse a matrix that is too large, before it is allocated."""
+    if rows * columns > MAX_SIDE**2:
+        needed, limit = 8e-9 * rows * columns, 8e-9 * MAX_SIDE**2
+        raise ValueError(
+            f"This needs a {rows:,} x {columns:,} matrix, {needed:,.1f} GB of memory; "
+            f"the limit is {limit:.1f} GB. {cure}"
+        )
+
+
+def take(inputs: Inputs, rows: np.ndarray | slice) -> Inputs:
+    return tuple(values[rows] for values in inputs)
 
 
 def sample(n: int, size: int) -> np.ndarray:

@@ -11,8 +11,8 @@ from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 from sklearn.utils import check_scalar
 
 from .._base import Versioned
-from .jacobian import Jacobian
-from .network import Inputs, Network
+from .jacobian import Inputs, Jacobian
+from .network import LinearizedNetwork
 from .source import Source
 
 MAX_CACHED_ROWS = 4096  # 128 MB
@@ -21,7 +21,8 @@ MAX_CACHED_ROWS = 4096  # 128 MB
 class JacobianKernel(Versioned, Kernel):
     """The kernel k(x, x') = scale · j(x)ᵀj(x'), where j = ∂network/∂weights.
 
-    It is neither stationary nor normalised. It is computed in float64, on the CPU.
+    This is the neural tangent kernel (Jacot, Gabriel and Hongler, 2018) of a finite
+    network. It is neither stationary nor normalised, and is computed in float64.
 
     Parameters
     ----------
@@ -111,14 +112,14 @@ class JacobianKernel(Versioned, Kernel):
             raise ValueError(f"`scale` must be positive and finite, not {self.scale}.")
         return self.scale
 
-    def _networks(self, inputs: Inputs) -> list[Network]:
+    def _networks(self, inputs: Inputs) -> list[LinearizedNetwork]:
         """One network for each output that counts."""
-        module = self._source.module
-        k, _ = Network(module, self.parameters).probe(inputs)
+        network = LinearizedNetwork.of(self._source.module, self.parameters)
+        k = network.probe(inputs).outputs
         if self.output is not None:
             check_scalar(self.output, "output", Integral, min_val=-k, max_val=k - 1)
         outputs = range(k) if self.output is None else [self.output]
-        return [Network(module, self.parameters, output) for output in outputs]
+        return [network.for_output(output) for output in outputs]
 
     def _gram(self, inputs: Inputs, others: Inputs | None = None) -> np.ndarray:
         grams = (
@@ -142,9 +143,9 @@ class JacobianKernel(Versioned, Kernel):
         return gram
 
     def __sklearn_clone__(self) -> "JacobianKernel":
-        twin = copy.copy(self)
-        twin._cache = self._cache
-        return twin
+        clone = copy.copy(self)
+        clone._cache = self._cache
+        return clone
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_cache": {}}

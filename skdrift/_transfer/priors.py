@@ -4,137 +4,182 @@ In both, w is standard normal, so that one set of solvers serves. Their ``rows``
 the module's arguments, followed by the source's prediction f.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._online.gaussian import whitener
-from .evidence import choose_settings
-from .factors import Factors
-from .jacobian import Jacobian, sample
-from .network import Inputs, Network
+from .evidence import choose_hyperparameters
+from .factors import Factors, Linearization
+from .jacobian import Inputs, Jacobian, Sizes, sample, take
 
-EVIDENCE_ROWS = 300  # the most rows that choose the variances and anchor the RBF term
+MAX_EVIDENCE_ROWS = 300  # they choose the variances and anchor the RBF term
 
 
+@dataclass(frozen=True)
 class PlainPrior:
-    """The paper's model: the mean is zero, and the features are the Jacobian."""
+    """Maddox et al. (2021): the mean is zero, and the features are the Jacobian."""
 
-    def __init__(
-        self, network: Network, rows: Inputs, y: np.ndarray, noise: float | None
-    ) -> None:
-        self.network, self.noise = network, noise or 0.01
+    network: Any  # a LinearizedNetwork with one output
+    noise: float
 
-    def __call__(self, rows: Inputs) -> np.ndarray:
-        return np.zeros_like(rows[-1])
+    @classmethod
+    def fit(
+        cls, jacobian: Jacobian, f: np.ndarray, y: np.ndarray, noise: float | None
+    ) -> "PlainPrior":
+        return cls(jacobian.network, noise or 0.01)
 
-    def factors(self, rows: Inputs) -> Factors:
-        return self.network.factors(rows[:-1])
+    def mean(self, f: np.ndarray) -> np.ndarray:
+        return np.zeros_like(f)
 
-    def probe(self, rows: Inputs) -> tuple[int, int]:
-        return self.network.probe(rows[:-1])
+    def features(self, jacobian: Jacobian, f: np.ndarray) -> Jacobian:
+        """The feature matrix, from the network's Jacobian and the predictions f."""
+        rows = *jacobian.inputs, f[:, None]
+        return Jacobian(self, rows, lambda i: self._from(jacobian.at(i), take(rows, i)))
 
-    def remainder(self, rows: Inputs, full: bool) -> np.ndarray:
+    def remainder(self, features: Jacobian, full: bool) -> np.ndarray:
         """The covariance of y that the features leave out, or else its diagonal."""
-        noise = np.full(len(rows[0]), self.noise)
+        noise = np.full(len(features), self.noise)
         return np.diag(noise) if full else noise
 
+    @property
+    def is_partly_frozen(self) -> bool:
+        return self.network.is_partly_frozen
 
+    def linearize(self, rows: Inputs) -> Linearization:
+        return self._from(self.network.linearize(rows[:-1]), rows)
+
+    def probe(self, rows: Inputs) -> Sizes:
+        return self.network.probe(rows[:-1])
+
+    def _from(self, network: Linearization, rows: Inputs) -> Linearization:
+        return Linearization(self.mean(rows[-1]), self._extend(network.factors, rows))
+
+    def _extend(self, jacobian: Factors, rows: Inputs) -> Factors:
+        return jacobian
+
+
+@dataclass(frozen=True)
 class AdaptivePrior(PlainPrior):
     """y = a·f(x) + b + j(x)ᵀw + g(x) + noise, where g has an RBF kernel.
 
-    g enters through Nyström's features on anchor rows. That is exact while every row
-    is an anchor, since what the features miss is independent of those rows.
+    g enters through Nyström features on anchor rows (Williams and Seeger, 2001). That
+    is exact while every row is an anchor: the remainder is independent of those rows.
     """
 
-    def __init__(
-        self, network: Network, rows: Inputs, y: np.ndarray, noise: float | None
-    ) -> None:
-        n, few = len(y), sample(len(y), EVIDENCE_ROWS)
-        rows, y = tuple(values[few] for values in rows), y[few]
-        self.network, self.anchors, f = network, _points(rows), rows[-1][:, 0]
-        jacobian = Jacobian(network, rows[:-1])
-        gram = jacobian.gram()
-        distances = cdist(self.anchors, self.anchors, "sqeuclidean")
+    centre: float  # of f
+    level: float  # the mean of y where f is at its centre
+    level_std: float
+    gain: float  # the mean of a
+    gain_std: float
+    weight_std: float
+    rbf_variance: float
+    squared_length: float
+    anchors: np.ndarray
+    whitener: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, jacobian: Jacobian, f: np.ndarray, y: np.ndarray, noise: float | None
+    ) -> "AdaptivePrior":
+        n, few = len(y), sample(len(y), MAX_EVIDENCE_ROWS)
+        jacobian, f, y = jacobian.subsample(MAX_EVIDENCE_ROWS), f[few], y[few]
+        anchors, gram = _flattened(jacobian.inputs), jacobian.gram()
+        distances = cdist(anchors, anchors, "sqeuclidean")
 
         # What is typical of these rows sets the units in which the evidence works.
-        spread = _spread(f) * _widening(network, jacobian) or _spread(y) or 1.0
-        size = gram.diagonal().mean()
-        size = max(size - gram.mean(), 1e-6 * size) or 1.0
-        reach = distances.mean() or 1.0
-        self.centre, self.level = f.mean(), y.mean()
-        chosen = choose_settings(
-            (y - self.level) / spread,
-            (f - self.centre) / spread,
-            gram / size,
-            distances / reach,
-            int(np.count_nonzero(np.ptp(self.anchors, axis=0))),
-            noise and noise / spread**2,
+        f_scale = _prediction_scale(jacobian, f) or _std(y, np.float64) or 1.0
+        diagonal = gram.diagonal().mean()
+        kernel_scale = max(diagonal - gram.mean(), 1e-6 * diagonal) or 1.0
+        distance_scale = distances.mean() or 1.0
+        chosen = choose_hyperparameters(
+            (y - y.mean()) / f_scale,
+            (f - f.mean()) / f_scale,
+            gram / kernel_scale,
+            distances / distance_scale,
+            int(np.count_nonzero(np.ptp(anchors, axis=0))),
+            noise and noise / f_scale**2,
         )
 
         # The variances are estimates. Widen them as Student's t would, for few rows.
-        doubt = 1 if noise else (len(y) + 1) / max(len(y) - 1, 1)
-        variance = doubt * (chosen.unit * spread) ** 2
-        self.gain = chosen.unit
-        self.gain_std = chosen.unit * np.sqrt(doubt * chosen.gain)
-        self.weight_std = np.sqrt(variance * chosen.network / size)
-        self.smooth, self.length = variance * chosen.smooth, reach * chosen.length
-        self.noise = noise or variance * chosen.noise
-        total = self.weight_std**2 * gram.diagonal().mean() + self.smooth + self.noise
-        total += variance * chosen.gain
-        self.level_std = np.sqrt(100 * total)  # all but free
-        self.noise = max(self.noise, 1e-11 * n * total)  # or Cholesky may fail
-        self.whitener = whitener(self._rbf(self.anchors, self.anchors))
+        inflation = 1 if noise else (len(y) + 1) / max(len(y) - 1, 1)
+        variance = inflation * (chosen.unit * f_scale) ** 2
+        weight_std = np.sqrt(variance * chosen.network / kernel_scale)
+        rbf_variance, noise = variance * chosen.rbf, noise or variance * chosen.noise
+        squared_length = distance_scale * chosen.squared_length
+        total = weight_std**2 * diagonal + rbf_variance + noise + variance * chosen.gain
+        return cls(
+            jacobian.network,
+            noise=max(noise, 1e-11 * n * total),  # or Cholesky may fail
+            centre=f.mean(),
+            level=y.mean(),
+            level_std=np.sqrt(100 * total),  # all but free
+            gain=chosen.unit,
+            gain_std=chosen.unit * np.sqrt(inflation * chosen.gain),
+            weight_std=weight_std,
+            rbf_variance=rbf_variance,
+            squared_length=squared_length,
+            anchors=anchors,
+            whitener=whitener(rbf_variance * np.exp(-distances / (2 * squared_length))),
+        )
 
-    def __call__(self, rows: Inputs) -> np.ndarray:
-        return self.level + self.gain * (rows[-1] - self.centre)
+    def mean(self, f: np.ndarray) -> np.ndarray:
+        return self.level + self.gain * (f - self.centre)
 
-    def factors(self, rows: Inputs) -> Factors:
+    def remainder(self, features: Jacobian, full: bool) -> np.ndarray:
+        # The first block holds the level, the gain, and then the Nyström features.
+        chunks = (factors.blocks[0].right[:, 0, 2:] for _, factors in features.chunks())
+        if full:
+            points, nystroem = _flattened(features.inputs[:-1]), np.vstack(list(chunks))
+            rest = self._rbf(points, points) - nystroem @ nystroem.T
+        else:
+            squares = [np.square(nystroem).sum(axis=1) for nystroem in chunks]
+            rest = self.rbf_variance - np.concatenate(squares)
+        return rest + super().remainder(features, full)
+
+    def probe(self, rows: Inputs) -> Sizes:
+        sizes = super().probe(rows)
+        return sizes._replace(factors=sizes.factors + len(self.anchors))
+
+    def _extend(self, jacobian: Factors, rows: Inputs) -> Factors:
         level = np.full_like(rows[-1], self.level_std)
         gain = self.gain_std * (rows[-1] - self.centre)
-        columns = np.hstack([level, gain, self._smooth_features(rows)])
-        return super().factors(rows).extend(columns, self.weight_std)
-
-    def probe(self, rows: Inputs) -> tuple[int, int]:
-        k, floats = super().probe(rows)
-        return k, floats + len(self.anchors)
-
-    def remainder(self, rows: Inputs, full: bool) -> np.ndarray:
-        features = self._smooth_features(rows)
-        if full:
-            missed = self._rbf(_points(rows), _points(rows)) - features @ features.T
-        else:
-            missed = self.smooth - np.square(features).sum(axis=1)
-        return missed + super().remainder(rows, full)
-
-    def _smooth_features(self, rows: Inputs) -> np.ndarray:
-        return self._rbf(_points(rows), self.anchors) @ self.whitener
+        nystroem = self._rbf(_flattened(rows[:-1]), self.anchors) @ self.whitener
+        return jacobian.extend(np.hstack([level, gain, nystroem]), self.weight_std)
 
     def _rbf(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return self.smooth * np.exp(-cdist(a, b, "sqeuclidean") / (2 * self.length))
+        distances = cdist(a, b, "sqeuclidean")
+        return self.rbf_variance * np.exp(-distances / (2 * self.squared_length))
 
 
 PRIORS = {"adaptive": AdaptivePrior, "plain": PlainPrior}
 
 
-def _points(rows: Inputs) -> np.ndarray:
-    return np.hstack([values.reshape(len(values), -1) for values in rows[:-1]])
+def _flattened(inputs: Inputs) -> np.ndarray:
+    return np.hstack([each.reshape(len(each), -1) for each in inputs], dtype=float)
 
 
-def _widening(network: Network, jacobian: Jacobian) -> float:
-    """A factor on the spread of f, which two or three rows may show as tiny by chance.
+def _prediction_scale(jacobian: Jacobian, f: np.ndarray) -> float:
+    """The spread of f, enlarged because two or three rows may show it tiny by chance.
 
     Weights of the same sizes but random signs would not repeat that chance.
     """
-    if not (seen := _spread(jacobian.outputs())):
-        return 1.0
-    weights = np.concatenate([w.detach() for w in network.weights.values()], axis=None)
+    network: Any = jacobian.network
+    tensors = network.weights.values()
+    weights = np.concatenate([w.numpy(force=True) for w in tensors], axis=None)
+    spread, seen = (_std(each, weights.dtype.type) for each in (f, jacobian.outputs()))
+    if not seen:
+        return spread
     random = np.random.default_rng(0)
     flips = (weights * random.choice([-1, 1], len(weights)) for _ in range(8))
     typical = np.mean([jacobian.dot(flip).var(ddof=1) for flip in flips])
-    return np.sqrt(1 + typical / (2 * seen * (len(jacobian) - 1)) ** 2)
+    return spread * np.sqrt(1 + typical / (2 * seen * (len(jacobian) - 1)) ** 2)
 
 
-def _spread(values: np.ndarray) -> float:
+def _std(values: np.ndarray, precision: type) -> float:
     """The standard deviation, or 0 if the values differ by rounding alone."""
-    differ = np.ptp(values) > 1e-12 * np.abs(values).max()
+    rounding = 1e-6 if precision is np.float32 else 1e-12
+    differ = np.ptp(values) > rounding * np.abs(values).max()
     return values.std(ddof=1) if differ else 0.0

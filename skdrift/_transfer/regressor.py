@@ -1,6 +1,6 @@
 """LinearizedRegressor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,9 @@ from sklearn.utils import check_random_state
 from .._base import atomic
 from .._checks import check_number, check_option, is_auto
 from .._table.targets import read_quantities
+from .factors import Linearization
 from .jacobian import Jacobian, check_size
 from .linearized import LinearizedEstimator
-from .network import Inputs, Network
 from .priors import PRIORS
 from .solvers import SOLVERS, choose_solver
 
@@ -22,7 +22,8 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
 
     It is the Gaussian process y = a·f(x) + b + j(x)ᵀw + g(x) + noise, where f is the
     network, j = ∂f/∂weights, and g has an RBF kernel. The variance of each term is
-    chosen by marginal likelihood. Several outputs are adapted one by one.
+    chosen by marginal likelihood. Several outputs are adapted one by one. It extends
+    Maddox et al., "Fast adaptation with linearized neural networks" (2021).
 
     Parameters
     ----------
@@ -35,7 +36,8 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
         the plain prior takes 0.01.
     parameters : str or list of str, optional
         The parameters or submodules that may change, named as in
-        ``named_parameters()``. By default, all.
+        ``named_parameters()``. By default, all. If it is set, the network runs in its
+        own precision, and the frozen layers build no graph.
     solver : {"auto", "function", "weight", "iterative"}, default="auto"
         "auto" solves for the rows or for the weights, whichever are fewer, and by
         conjugate gradients if both number over 8,000.
@@ -90,23 +92,21 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
         check_number(self.noise, "noise", 1e-300, auto=True)
         noise = None if is_auto(self.noise) else float(self.noise)
         y = read_quantities(y)
-        inputs = self._start(X, y)
-        self.network_ = Network(self.source_.module, self.parameters)
-        by_output = self._rows(X, inputs)
+        jacobian = self._start(X, y)
         self.flat_, y = y.ndim == 1, y.reshape(len(y), -1)
-        if y.shape[1] != len(by_output):
+        if y.shape[1] != jacobian.n_outputs:
             raise ValueError(
-                f"y has {y.shape[1]} column(s), but the model has {len(by_output)} "
+                f"y has {y.shape[1]} column(s), but the model has {jacobian.n_outputs} "
                 "output(s). Give one column for each output."
             )
+        ((_, f),) = self._batches(X, jacobian, len(y))
         self.priors_, self.posteriors_ = [], []
-        for output, (rows, target) in enumerate(zip(by_output, y.T, strict=True)):
-            network = Network(self.source_.module, self.parameters, output)
-            prior = PRIORS[self.prior](network, rows, target, noise)
-            features = Jacobian(prior, rows)
+        for j, column in enumerate(self._by_output(jacobian)):
+            prior = PRIORS[self.prior].fit(column, f[:, j], y[:, j], noise)
+            features = prior.features(column, f[:, j])
             auto = is_auto(self.solver)
             self.solver_ = choose_solver(features) if auto else self.solver
-            solve, residual = SOLVERS[self.solver_], target - prior(rows)[:, 0]
+            solve, residual = SOLVERS[self.solver_], y[:, j] - prior.mean(f[:, j])
             self.priors_.append(prior)
             self.posteriors_.append(solve(features, residual, prior.noise))
         self.noise_ = np.array([prior.noise for prior in self.priors_])
@@ -133,24 +133,25 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
         """
         if return_std and return_cov:
             raise ValueError("Ask for at most one of return_std and return_cov.")
-        inputs = self._read(X)
+        jacobian = self._jacobian(X)
+        size = jacobian.n_inputs if return_cov else jacobian.batch_size
         if return_cov:
-            n, cure = len(inputs[0]), "Use return_std, or fewer rows."
-            check_size(n, n * len(self.priors_), cure)
-        means, spreads = [], []
-        outputs = self._rows(X, inputs), self.priors_, self.posteriors_
-        for rows, prior, posterior in zip(*outputs, strict=True):
-            features = Jacobian(prior, rows)
-            means.append(prior(rows)[:, 0] + features.dot(posterior.mean))
-            if return_cov:
-                spread = posterior.covariance(features, True)
-                spreads.append(spread + prior.remainder(rows, True))
-            elif return_std:
-                rest = [prior.remainder(p.inputs, False) for p in features.split()]
-                spread = posterior.covariance(features, False) + np.concatenate(rest)
-                spreads.append(np.sqrt(np.maximum(spread, prior.noise)))
-        mean = self._shaped(means)
-        return (mean, self._shaped(spreads)) if spreads else mean
+            check_size(size, len(jacobian), "Use return_std, or fewer rows.")
+        means: list[list[np.ndarray]] = [[] for _ in self.priors_]
+        spreads: list[list[np.ndarray]] = [[] for _ in self.priors_]
+        for batch, f in self._batches(X, jacobian, size):
+            for j, column in enumerate(self._by_output(batch)):
+                prior, posterior = self.priors_[j], self.posteriors_[j]
+                features = prior.features(column, f[:, j])
+                means[j].append(prior.mean(f[:, j]) + features.dot(posterior.mean))
+                if return_std or return_cov:
+                    cov = posterior.covariance(features, return_cov)
+                    cov += prior.remainder(features, return_cov)
+                    spreads[j].append(
+                        cov if return_cov else cov.clip(prior.noise) ** 0.5
+                    )
+        mean = self._joined(means)
+        return (mean, self._joined(spreads)) if return_std or return_cov else mean
 
     def sample_y(
         self,
@@ -168,10 +169,21 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
         draws = roots @ random.standard_normal((len(roots), n, n_samples))
         return mean[..., None] + draws.swapaxes(0, 1).reshape(*mean.shape, n_samples)
 
-    def _rows(self, X: Any, inputs: Inputs) -> list[Inputs]:
-        """For each output: the module's arguments, then the source's prediction."""
-        f = self.source_.outputs(X, Jacobian(self.network_, inputs))
-        return [(*inputs, column[:, None]) for column in f.T]
+    def _by_output(self, jacobian: Jacobian) -> Iterator[Jacobian]:
+        """Each output's rows of the Jacobian, from one pass if it fits the cache."""
+        if jacobian.n_outputs == 1:
+            yield jacobian
+            return
+        for j in range(jacobian.n_outputs):
 
-    def _shaped(self, by_output: list[np.ndarray]) -> np.ndarray:
-        return by_output[0] if self.flat_ else np.stack(by_output, axis=-1)
+            def read(rows: np.ndarray, j: int = j) -> Linearization:
+                return jacobian.at(rows).for_output(j)
+
+            network = self.network_.for_output(j)
+            yield Jacobian(
+                network, jacobian.inputs, read if jacobian.is_cached else None
+            )
+
+    def _joined(self, by_output: list[list[np.ndarray]]) -> np.ndarray:
+        columns = [np.concatenate(batches) for batches in by_output]
+        return columns[0] if self.flat_ else np.stack(columns, axis=-1)

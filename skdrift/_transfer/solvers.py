@@ -1,4 +1,8 @@
-"""Three ways to one posterior: that of w ~ N(0, I), given y = J w + noise."""
+"""Three ways to one posterior: that of w ~ N(0, I), given y = J w + noise.
+
+The weight-space and function-space views are those of Rasmussen and Williams, "Gaussian
+processes for machine learning" (2006), chapter 2.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -12,7 +16,7 @@ from .._online.gaussian import Gaussian, cholesky, whitener
 from .jacobian import CHUNK_FLOATS, Jacobian, check_size, sample
 
 MAX_DIRECT = 8_000  # the side of the largest matrix that "auto" factors: 512 MB
-LANDMARKS = 2_000  # rows behind the iterative solver's error bars
+MAX_LANDMARKS = 2_000  # rows behind the iterative solver's error bars
 _CURE = 'Leave solver="auto".'
 
 
@@ -34,11 +38,11 @@ class FunctionSpace:
         gram[np.diag_indices_from(gram)] += noise
         self.dual = Gaussian.natural(gram, y)
         self.mean = jacobian.transpose_dot(self.dual.mean)
-        self.seen = jacobian.network, jacobian.inputs
+        self.seen = jacobian.save()
 
     def covariance(self, new: Jacobian, full: bool) -> np.ndarray:
         """J*J*ᵀ - J*Jᵀ(J Jᵀ + σ²I)⁻¹J J*ᵀ."""
-        seen = Jacobian(*self.seen)
+        seen = Jacobian.restore(self.seen)
         if full:
             spread = self.dual.spread(new.gram(seen))
             return new.gram() - spread @ spread.T
@@ -75,13 +79,14 @@ class WeightSpace:
 class Iterative:
     """The function-space mean by conjugate gradients, from products J(Jᵀv) alone.
 
-    The covariance is that given ``LANDMARKS`` of the rows: never too small.
+    The covariance is that given ``MAX_LANDMARKS`` of the rows: never too small.
     """
 
     def __init__(self, jacobian: Jacobian, y: np.ndarray, noise: float) -> None:
         n = len(y)
-        # Precondition with (Z Zᵀ + σ²I)⁻¹, where Z Zᵀ is Nyström's sketch of J Jᵀ.
-        few = jacobian.subset(max(1, min(LANDMARKS // 2, CHUNK_FLOATS // n)))
+        # Precondition with (Z Zᵀ + σ²I)⁻¹, where Z Zᵀ is Nyström's sketch of J Jᵀ
+        # (Cutajar et al., "Preconditioning kernel matrices", 2016).
+        few = jacobian.subsample(max(1, min(MAX_LANDMARKS // 2, CHUNK_FLOATS // n)))
         sketch = jacobian.gram(few) @ whitener(few.gram())
         inner = cholesky(sketch.T @ sketch + noise * np.eye(sketch.shape[1])), True
 
@@ -91,10 +96,10 @@ class Iterative:
         def multiply(v: np.ndarray) -> np.ndarray:
             return jacobian.dot(jacobian.transpose_dot(v)) + noise * v
 
-        system, guess = (
+        system, preconditioner = (
             LinearOperator((n, n), f, dtype=float) for f in (multiply, precondition)
         )
-        dual, unfinished = cg(system, y, M=guess, rtol=1e-6, maxiter=1000)
+        dual, unfinished = cg(system, y, M=preconditioner, rtol=1e-6, maxiter=1000)
         if unfinished:
             warnings.warn(
                 "Conjugate gradients did not converge. Set a larger `noise`, or choose "
@@ -102,8 +107,8 @@ class Iterative:
                 stacklevel=2,
             )
         self.mean = jacobian.transpose_dot(dual)
-        some = jacobian.subset(LANDMARKS)
-        self.bound = FunctionSpace(some, y[sample(n, LANDMARKS)], noise)
+        some = jacobian.subsample(MAX_LANDMARKS)
+        self.bound = FunctionSpace(some, y[sample(n, MAX_LANDMARKS)], noise)
 
     def covariance(self, new: Jacobian, full: bool) -> np.ndarray:
         return self.bound.covariance(new, full)

@@ -1,7 +1,7 @@
 """One view of whatever a user brings as a trained network."""
 
 import copy
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -9,32 +9,45 @@ import skorch
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
-from torch import nn
+from torch import Tensor, nn
 
-from .jacobian import Jacobian
-from .network import Inputs, snapshot
+from .jacobian import Inputs
+from .network import snapshot
+
+
+@runtime_checkable
+class TableModel(Protocol):
+    """An estimator that encodes a table for the torch module in its ``module_``.
+
+    Its ``predict``, or for a classifier its ``_logits``, may add terms to the module's
+    output. That gives the linearization its mean, and the module gives the Jacobian.
+    """
+
+    def module_inputs(self, X: Any) -> tuple[Tensor, ...]:
+        """The module's arguments for the rows of X."""
 
 
 class Source:
     """A snapshot of a torch module, a fitted skorch net or a fitted GI estimator.
 
-    It is never changed, so kernels and their clones share it.
+    It is never changed, so kernels and their clones share it. ``double`` is that of
+    :func:`snapshot`.
 
     Attributes
     ----------
     module : torch.nn.Module
         The private copy.
-    estimator : estimator or None
+    estimator : TableModel or None
         The copy of a GI estimator, which reads the user's tables.
     classes : ndarray or None
         The labels, if the model knows them.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, double: bool = True) -> None:
         if isinstance(model, FrozenEstimator):
             model = model.estimator
         self.name = type(model).__name__
-        reads_tables = hasattr(model, "_inputs")
+        reads_tables = isinstance(model, TableModel)
         if isinstance(model, nn.Module):
             module = model
         elif not (reads_tables or isinstance(model, skorch.NeuralNet)):
@@ -50,7 +63,7 @@ class Source:
             )
         else:
             module = model.module_
-        self.module = snapshot(module)
+        self.module = snapshot(module, double)
         self.classes = copy.copy(getattr(model, "classes_", None))
         self.estimator: Any = copy.deepcopy(model) if reads_tables else None
 
@@ -71,18 +84,19 @@ class Source:
     def inputs(self, X: Any) -> Inputs:
         """The module's arguments for the rows of X, in memory of their own."""
         if self.estimator is None:
-            x = check_array(X, dtype=float, allow_nd=True, copy=True, input_name="X")
-            return (x,)
-        tensors = self.estimator._inputs(self._table(X))
-        return tuple(np.array(values.numpy(), dtype=float) for values in tensors)
+            options = {"allow_nd": True, "copy": True, "input_name": "X"}
+            return (check_array(X, dtype=[np.float64, np.float32], **options),)
+        tensors = self.estimator.module_inputs(self._table(X))
+        return tuple(np.array(values.numpy(force=True), float) for values in tensors)
 
-    def outputs(self, X: Any, jacobian: Jacobian) -> np.ndarray:
-        """The model's own predictions or logits, (n, k), given its Jacobian on X."""
+    def predictions(self, X: Any) -> np.ndarray | None:
+        """A table model's predictions or logits, (n, k). Others' are the module's."""
         if self.estimator is None:
-            return jacobian.outputs()
-        if self.classes is None:
-            return self.estimator.predict(self._table(X)).reshape(jacobian.n_inputs, -1)
-        return self.estimator._outputs(self._table(X)).numpy()
+            return None
+        if self.classes is not None:
+            return self.estimator._logits(self._table(X))
+        predictions = self.estimator.predict(self._table(X))
+        return predictions.reshape(len(predictions), -1)
 
     def _table(self, X: Any) -> Any:
         """scikit-learn's kernel methods strip a frame of its names and types."""
