@@ -418,6 +418,8 @@ def test_tokens_stay_integers(dtype):
     model = LinearizedClassifier(bag, parameters="1")
     model.fit(np.tile(tokens, (10, 1)), ["a", "b"] * 10)
     assert model.predict(tokens).tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="fractions"):
+        model.predict(tokens - 0.5)
 
 
 @pytest.mark.parametrize("adapter", [LinearizedRegressor, LinearizedClassifier])

@@ -10,6 +10,7 @@ from .factors import Factors, Linearization
 
 CHUNK_ROWS = 2048
 CHUNK_FLOATS = 2**25  # 256 MB; up to two chunks' worth is cached, more is recomputed
+ACTIVATION_FLOATS = 2**21  # in one layer of a chunk: larger batches run slower
 MAX_SAVED_FLOATS = 2**23  # 64 MB of factors in a fitted estimator
 MAX_SIDE = 20_000  # of a square matrix: 3.2 GB
 
@@ -22,7 +23,7 @@ class Sizes(NamedTuple):
     outputs: int
     factors: int  # for each output
     graph: int  # for each output
-    largest: int  # the largest activation, of which a few are alive at once
+    activation: int  # in the widest layer
 
 
 class Differentiable(Protocol):
@@ -54,14 +55,17 @@ class Jacobian:
     ) -> None:
         self.network, self.inputs = network, inputs
         self._read = read or (lambda rows: network.linearize(take(inputs, rows)))
-        k, factors, graph, largest = network.probe(inputs)
+        k, factors, graph, activation = network.probe(inputs)
         self.n_inputs, self.n_outputs = len(inputs[0]), k
-        floats = k * (factors + graph) + 2 * largest
-        # How many inputs to compute at once, to cache, and to predict at once.
-        self.chunk_size = max(1, min(CHUNK_ROWS // k, CHUNK_FLOATS // floats))
-        cache_size = max(1, 2 * CHUNK_FLOATS // (k * factors))
+        # How many inputs to cache, to predict at once, and to run at once.
+        cache_size = 2 * CHUNK_FLOATS // (k * factors)
+        self.is_cached = self.n_inputs <= max(1, cache_size)
         self.batch_size = max(1, min(CHUNK_ROWS // k, cache_size))
-        self.is_cached = self.n_inputs <= cache_size
+        limits = (
+            CHUNK_FLOATS // (k * (factors + graph)),
+            ACTIVATION_FLOATS // activation,
+        )
+        self.chunk_size = max(1, min(self.batch_size, *limits))
         self._cache: dict[int, Linearization] = {}
 
     def __len__(self) -> int:

@@ -113,14 +113,7 @@ class LinearizedNetwork:
         """Check the module on a few rows and measure it, once for each input shape."""
         shapes = [values.shape[1:] for values in inputs]
         if (probed := self.probed) is None or probed[0] != shapes:
-            few = take(inputs, np.array([0, len(inputs[0]) // 2, -1]))
-            try:
-                probed = self.probed = shapes, self._measure(few)
-            except (RuntimeError, IndexError, AssertionError, TypeError) as error:
-                raise ValueError(
-                    f"The model cannot take X, of shape {inputs[0].shape}. Give it the "
-                    f"features that it was built for. It said: {error}"
-                ) from error
+            probed = self.probed = shapes, self._try(inputs)
         return probed[1]
 
     def find_link(self, inputs: Inputs) -> None:
@@ -137,18 +130,29 @@ class LinearizedNetwork:
         elif values.shape[1] > 1 and values.min() >= 0:
             self.link = "log" if np.allclose(values.sum(axis=1), 1) else None
 
+    def _try(self, inputs: Inputs) -> Sizes:
+        """Measure three rows as floats, or failing that as integers such as tokens."""
+        few, errors = take(inputs, np.array([0, len(inputs[0]) // 2, -1])), []
+        for integers in self.integers, True:
+            try:
+                sizes = replace(self, integers=integers)._measure(few)
+            except (RuntimeError, IndexError, AssertionError, TypeError) as error:
+                errors.append(error)
+                if not _are_whole(few):
+                    break
+            else:
+                self.integers = integers
+                return sizes
+        raise ValueError(
+            f"The model cannot take X, of shape {inputs[0].shape}. Give it the "
+            f"features that it was built for. It said: {errors[0]}"
+        ) from errors[0]
+
     def _measure(self, few: Inputs) -> Sizes:
         n = len(few[0])
         with self._differentiating() as weights, torch.random.fork_rng(devices=[]):
             tensors, trace = self._tensors(few), Trace(weights)
-            try:
-                outputs = self._forward(tensors, trace)
-            except (RuntimeError, IndexError, AssertionError, TypeError):
-                if self.integers or any((values % 1).any() for values in few):
-                    raise
-                sizes = replace(self, integers=True)._measure(few)  # tokens, then
-                self.integers = True
-                return sizes
+            outputs = self._forward(tensors, trace)
             alone = self._forward([each[[0] * n] for each in tensors], Trace(weights))
             rounding = 10 * torch.finfo(trace.dtype).eps * outputs.nan_to_num().abs()
             if not outputs[0].allclose(
@@ -162,7 +166,8 @@ class LinearizedNetwork:
             blocks = trace.blocks(outputs)
         stored = sum(weights[name].numel() for name in weights if name not in blocks)
         stored += sum(left[0].size + right[0].size for left, right in blocks.values())
-        return Sizes(outputs.shape[1], stored, trace.retained // n, trace.largest // n)
+        widths = [shape[1:].numel() for shape in trace.shapes if shape[:1] == (n,)]
+        return Sizes(outputs.shape[1], stored, trace.retained // n, max([1, *widths]))
 
     @contextlib.contextmanager
     def _differentiating(self) -> Iterator[dict[str, Tensor]]:
@@ -172,6 +177,7 @@ class LinearizedNetwork:
             torch.inference_mode(False),
             torch.enable_grad(),
             torch.device("cpu"),
+            torch.autocast("cpu", enabled=False),
         ):
             flags = [(n, w, w.requires_grad) for n, w in self.module.named_parameters()]
             free = set(self.names)
@@ -188,8 +194,9 @@ class LinearizedNetwork:
                         vars(layer)[name] = value.detach()
 
     def _tensors(self, inputs: Inputs) -> list[Tensor]:
-        dtype = self.module.get_parameter(self.names[0]).dtype
-        dtype = torch.int64 if self.integers else dtype
+        if self.integers and not _are_whole(inputs):
+            raise ValueError("The model takes integers, but X holds fractions.")
+        dtype = torch.int64 if self.integers else self.weights[self.names[0]].dtype
         return [torch.tensor(np.ascontiguousarray(v), dtype=dtype) for v in inputs]
 
     def _forward(
@@ -238,6 +245,10 @@ class LinearizedNetwork:
                 for name, each in zip(weights, gradients(value, wanted), strict=True):
                     found[name][i, j] = each
         return found
+
+
+def _are_whole(inputs: Inputs) -> bool:
+    return not any((values % 1).any() for values in inputs)
 
 
 def _prediction(result: Any) -> Tensor:

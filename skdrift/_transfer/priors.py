@@ -154,7 +154,7 @@ class AdaptivePrior(PlainPrior):
         return self.rbf_variance * np.exp(-distances / (2 * self.squared_length))
 
 
-PRIORS = {"adaptive": AdaptivePrior, "plain": PlainPrior}
+PRIORS: dict[str, type[PlainPrior]] = {"adaptive": AdaptivePrior, "plain": PlainPrior}
 
 
 def _flattened(inputs: Inputs) -> np.ndarray:

@@ -27,7 +27,8 @@ class Trace(TorchFunctionMode):
         # By name of parameter: the layer's input (None for its bias) and its output.
         self.layers: dict[str, tuple[Tensor | None, Tensor]] = {}
         self.sigmoid_input: Tensor | None = None  # of the last sigmoid
-        self.retained = self.largest = 0  # floats in the graph, and in one tensor
+        self.retained = 0  # floats in the graph
+        self.shapes: set[torch.Size] = set()  # of every result
 
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
@@ -40,7 +41,7 @@ class Trace(TorchFunctionMode):
         if not isinstance(result, Tensor):
             return result
         self.retained += result.numel() * result.requires_grad
-        self.largest = max(self.largest, result.numel())
+        self.shapes.add(result.shape)
         if func is functional.linear and len(args) == 3:
             return self._record(result, *args)
         if func is torch.baddbmm and len(args) == 3:  # a packed ensemble's layer
