@@ -72,6 +72,30 @@ def test_the_mlp_averages_members_row_by_row(form, n_features, n_outputs):
     assert not torch.allclose(net(x, 1 - t), output)
 
 
+@pytest.mark.parametrize("form", [*FORMS, {"hidden": (), "n_trelu": 0}], ids=str)
+def test_linearize_factors_the_jacobian_in_the_head(form):
+    x, t = torch.randn(20, 3), torch.rand(20, 1)
+    net = scrambled(TimeMLP(3, 2, sample=x, times=t, **form), 0.1).eval()
+    output, h, factor = net.linearize(x, t)
+    assert_close(output, net(x, t))
+    for n, k in (0, 0), (7, 1):
+        head = net.head.weight, net.head.bias
+        weight, bias = torch.autograd.grad(net(x, t)[n, k], head)
+        chosen = factor[:, n, None] * (torch.arange(2) == k)
+        assert_close(bias, chosen)
+        assert_close(weight, h[:, n, :, None] * chosen)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_the_padded_product_of_training_equals_the_separate_layers(n_outputs):
+    net = scrambled(TimeMLP(3, n_outputs, **TimeMLP.hints.drifts["irregular"]), 0.1)
+    x, t, found = draw(9, 3), draw(9, 1), []
+    for training in True, False:
+        output = net.train(training)(x, t)
+        found.append([output, *torch.autograd.grad(output.sum(), net.parameters())])
+    assert_close(*found)
+
+
 def test_members_share_no_layer():
     net = scrambled(TimeMLP(3, members=3))
     net.forward_members(draw(5, 3), draw(5, 1))[1].sum().backward()

@@ -2,7 +2,7 @@
 
 from .data import Batch, Batches, Rows
 from .net import Net, Objective, plain_loss
-from .runtime import forecast, seeded, threads
+from .runtime import blocks, forecast, on_cpu, seeded, threads
 from .targets import Labels, Numbers, Target
 from .trainer import Trainer, TrainingSettings
 
@@ -17,7 +17,9 @@ __all__ = [
     "Target",
     "Trainer",
     "TrainingSettings",
+    "blocks",
     "forecast",
+    "on_cpu",
     "plain_loss",
     "seeded",
     "threads",

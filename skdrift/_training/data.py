@@ -12,6 +12,7 @@ from .._table import row_digest
 
 MIN_ROWS_TO_VALIDATE = 200
 MAX_VALIDATION_ROWS = 8192
+GATHERED_CELLS = 2**18  # Batches are gathered about this many inputs at a time.
 
 
 class Batch(NamedTuple):
@@ -55,15 +56,14 @@ class Rows(torch.utils.data.Dataset):
 
     def __getitem__(self, which: Any) -> tuple[dict[str, Tensor], Tensor]:
         """The ``(X, y)`` that skorch and its callbacks expect."""
-        inputs = self.take(which)._asdict()
-        return inputs, inputs.pop("y")
+        return _for_skorch(self.take(which))
 
     @property
     def t(self) -> Tensor:
-        return self.table.t[self.index, 0]
+        return self.table.t[self.index, 0].cpu()
 
     def take(self, which: Any = slice(None)) -> Batch:
-        index = self.index[which].reshape(-1)
+        index = self.index[which].reshape(-1).to(self.table.x.device)
         return Batch(*(part.index_select(0, index) for part in self.table))
 
     def where(self, which: Any) -> "Rows":
@@ -112,9 +112,25 @@ class Batches:
         return max(1, min(-(-n // self.batch_size), n // min(self.batch_size, 2)))
 
     def __iter__(self) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
-        n = len(self.rows)
+        n, count = len(self.rows), len(self)
         if self.generator is None:
             order = torch.arange(n)
         else:
             order = torch.randperm(n, generator=self.generator)
-        return (self.rows[part] for part in order.tensor_split(len(self)))
+        sizes = [n // count + (i < n % count) for i in range(count)]
+        step = max(GATHERED_CELLS // max(sizes[0] * self.rows.table.x.shape[1], 1), 1)
+        groups = [sizes[i : i + step] for i in range(0, count, step)]
+        return (
+            _for_skorch(parts)
+            for group, which in zip(
+                groups, order.split([*map(sum, groups)]), strict=True
+            )
+            for parts in zip(
+                *(a.split(group) for a in self.rows.take(which)), strict=True
+            )
+        )
+
+
+def _for_skorch(parts: tuple[Tensor, ...]) -> tuple[dict[str, Tensor], Tensor]:
+    inputs = dict(zip(Batch._fields, parts, strict=True))
+    return inputs, inputs.pop("y")

@@ -28,13 +28,46 @@ def build(factory: Any, routed: dict[str, Any], offered: dict[str, Any]) -> nn.M
                 f"{next(iter(routed))} needs module to be a class, but it is an "
                 f"instance. Pass module={name_of(factory)}."
             )
-        return copy.deepcopy(factory)
+        return _uncompiled(_copy(factory))
     module = _call(factory, routed, offered) if callable(factory) else None
     if not isinstance(module, nn.Module):
         raise ValueError(
             "module must be a torch module with forward(x, t), as a class or an "
             f"instance, not {factory!r}. Pass the time column as time_column=."
         )
+    return _uncompiled(module)
+
+
+def detach_attributes(module: nn.Module) -> None:
+    """Cut loose what a hook, such as ``spectral_norm``, has left in the graph.
+
+    Until then the module cannot be copied.
+    """
+    for part, name, value in _computed(module):
+        setattr(part, name, value.detach())
+
+
+def _computed(module: nn.Module) -> list[tuple[nn.Module, str, torch.Tensor]]:
+    return [
+        (part, name, value)
+        for part in module.modules()
+        for name, value in vars(part).items()
+        if torch.is_tensor(value) and not value.is_leaf
+    ]
+
+
+def _copy(module: nn.Module) -> nn.Module:
+    detached = {id(value): value.detach().clone() for *_, value in _computed(module)}
+    return copy.deepcopy(module, detached)
+
+
+def _uncompiled(module: nn.Module) -> nn.Module:
+    """Without ``torch.compile``, which has no second derivatives."""
+    module = getattr(module, "_orig_mod", module)
+    vars(module).pop("_compiled_call_impl", None)
+    for name, child in list(module.named_children()):
+        if (plain := _uncompiled(child)) is not child:
+            setattr(module, name, plain)
     return module
 
 

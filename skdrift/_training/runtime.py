@@ -1,8 +1,8 @@
-"""Runs torch, and leaves its global generator and threads as the caller had them."""
+"""Runs torch, and leaves its global generator, threads and device as the caller had them."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -20,19 +20,23 @@ _GLOBAL_GENERATOR = threading.RLock()
 def blocks(module: nn.Module, x: Tensor, t: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """A module's arguments in blocks that fit the cache, on its device and dtype."""
     weights = next(module.parameters())
-    rows = min(max(BLOCK_CELLS // max(x.shape[1], 1), 16), 512)
-    for start in range(0, len(x), rows):
+    n, width = x.shape
+    rows = min(max(BLOCK_CELLS // max(width, 1), 16), 512)
+    if n <= rows:
+        yield x.to(weights), t.to(weights)
+        return
+    for start in range(0, n, rows):
         yield x[start : start + rows].to(weights), t[start : start + rows].to(weights)
 
 
-@torch.no_grad()
 def forecast(module: nn.Module, x: Tensor, t: Tensor) -> Tensor:
     """The outputs of a module in eval mode, as ``(n, outputs)`` on the CPU.
 
     It calls the module directly: skorch's loader is 50 times slower.
     """
-    output = torch.cat([module(*block) for block in blocks(module, x, t)])
-    return output.reshape(len(t), -1).cpu()
+    with torch.no_grad():
+        output = torch.cat([module(*block) for block in blocks(module, x, t)])
+    return output.reshape(t.shape[0], -1).cpu()
 
 
 @contextmanager
@@ -52,13 +56,22 @@ def seeded(generator: torch.Generator, device: str | torch.device) -> Iterator[N
 
 
 @contextmanager
+def on_cpu() -> Iterator[None]:
+    """Make new tensors on the CPU, whatever ``torch.set_default_device`` says."""
+    # A device context slows every call of torch, so it is entered only if needed.
+    with nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"):
+        yield
+
+
+@contextmanager
 def threads(module: Any) -> Iterator[None]:
     """One thread for a small network, and the caller's number for any other.
 
     Small products gain nothing from threads, whose number would change the sums.
     On busy cores, threads that wait for each other also make them many times slower.
+    It includes :func:`on_cpu`.
     """
-    with ExitStack() as stack:
+    with on_cpu(), ExitStack() as stack:
         for pool in _pools() if hints_of(module).small else []:
             # A pool at 1 may be another Python thread's doing, which it will undo.
             if (before := pool.get_num_threads()) > 1:

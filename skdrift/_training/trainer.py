@@ -10,10 +10,12 @@ from torch import nn
 
 from .._checks import check_number, is_auto, unknown_name
 from ..nn._protocol import hints_of
+from .callbacks import copy_callbacks
 from .data import Rows
 from .modules import build, check_module, check_routed
-from .net import Net, ScoredNet
+from .net import Criterion, Net
 from .runtime import seeded
+from .scoring import ScoredNet
 from .targets import Target
 
 ADAMW = {"optimizer__betas": (0.9, 0.95), "optimizer__weight_decay": 0.1}
@@ -94,26 +96,28 @@ class Trainer:
     def net(self, module: nn.Module, *, callbacks: bool = True) -> Net:
         """A net that trains ``module`` in place."""
         settings = self.settings
-        options = settings.routed_to("optimizer__")
+        options = copy.deepcopy(settings.routed_to("optimizer__"))
         optimizer = settings.optimizer or torch.optim.AdamW
         check_routed(options, optimizer)
         if settings.optimizer is None:
             fused = {"optimizer__fused": "optimizer__foreach" not in options}
             options = ADAMW | fused | options
         if callbacks:
-            options |= settings.routed_to("callbacks__")
-            options["callbacks"] = settings.callbacks
+            given = {"callbacks": settings.callbacks} | settings.routed_to(
+                "callbacks__"
+            )
+            options |= copy_callbacks(given)
         net = ScoredNet(
             module,
             target=self.target,
-            criterion=lambda: self.target.loss,
+            criterion=Criterion(self.target.loss),
             optimizer=optimizer,
             lr=hints_of(module).lr if is_auto(settings.lr) else settings.lr,
             batch_size=self.batch_size,
             device=settings.device,
             verbose=settings.verbose,
             generator=self.generator,
-            **copy.deepcopy(options),
+            **options,
         ).initialize()
         names = [f"callbacks__{name}" for name, _ in net.callbacks_]
         for name in [name for name in options if name.startswith("callbacks__")]:
@@ -125,6 +129,7 @@ class Trainer:
     @staticmethod
     def finish(net: Net) -> tuple[nn.Module, list[dict]]:
         """The trained module, on the CPU, and the record of its epochs."""
+        net.end()
         module = net.module_.cpu()
         module.zero_grad()
         if hints_of(module).small:

@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ._images import CHANNELS, HIDDEN, JITTER, Shape, Warp, image_layers
-from ._inputs import FEW_VALUES, PiecewiseLinear
+from ._inputs import MAX_KNOTS, PiecewiseLinear
 from ._protocol import Hints
 
 TABLE_WIDTHS = (64, 64)
 CODE = 32  # The width of z.
-CRITIC = 64  # The width of the discriminator.
+DISCRIMINATOR = 64  # Its width.
 REACH = 0.5  # Time stops this far outside the data, in training spans.
 BANDWIDTH = 0.5  # The kernel's deviation, in usual gaps between periods.
 MOMENTUM = 0.2
 EPSILON = 1e-2
+SHIFT_RATE = 3.0  # Lets the shift in time learn faster than the layers.
 
 
 def baseline_hints(images: bool) -> Hints:
@@ -36,7 +37,7 @@ class BinnedCodes(nn.Module):
     def __init__(self, sample: Tensor) -> None:
         super().__init__()
         n_values = 1 + (sample.sort(0).values.diff(dim=0) > 0).sum(0)
-        few = (n_values > 2) & (n_values <= FEW_VALUES)
+        few = (n_values > 2) & (n_values <= MAX_KNOTS)
         self.register_buffer("columns", few.nonzero().flatten())
         self.bins = PiecewiseLinear(sample[:, self.columns])
 
@@ -85,11 +86,12 @@ class TimeShift(nn.BatchNorm1d):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.slope = nn.Parameter(torch.zeros(width))
+        self.rate = SHIFT_RATE
 
     def forward(self, h: Tensor, t: Tensor) -> Tensor:  # type: ignore[override]
         state = self.running_mean, self.running_var, self.weight, self.bias
         h = functional.batch_norm(h, *state, self.training and len(h) > 1)
-        return h + per_channel(3 * (2 * t - 1) * self.slope, h)
+        return h + per_channel(self.rate * (2 * t - 1) * self.slope, h)
 
 
 class CIDANet(nn.Module):
@@ -103,16 +105,16 @@ class CIDANet(nn.Module):
     ) -> None:
         super().__init__()
         self.hints = baseline_hints(shape is not None)
-        self.end = end
+        self.end, self.reach = end, REACH
         self.trunk = Trunk(sample, shape, TimeShift)
         self.code = nn.Linear(self.trunk.width, CODE)
         self.predictor = nn.Sequential(nn.ReLU(), nn.Linear(CODE, n_outputs))
         self.discriminator = nn.Sequential(
-            nn.Linear(CODE, CRITIC), nn.ReLU(), nn.Linear(CRITIC, 2)
+            nn.Linear(CODE, DISCRIMINATOR), nn.ReLU(), nn.Linear(DISCRIMINATOR, 2)
         )
 
     def encode(self, x: Tensor, t: Tensor) -> Tensor:
-        t = t.clamp(-REACH * self.end, (1 + REACH) * self.end)
+        t = t.clamp(-self.reach * self.end, (1 + self.reach) * self.end)
         return self.code(self.trunk(x, t))
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
@@ -134,11 +136,11 @@ def cida_loss(
     # Normalised, so that the encoder cannot win by outgrowing the discriminator.
     opposed = functional.layer_norm(opposed, [CODE])
     mean, spread = module.discriminator(opposed).chunk(2, dim=1)
-    miss = (mean + 0.5 - t).square()
+    error = (mean + 0.5 - t).square()
     if probabilistic:  # Gaussian -log p, scaled to match at uniform time's variance.
         variance = functional.softplus(spread) + 0.01
-        miss = (miss / variance + variance.log()) / 12
-    return criterion(module.predictor(z), batch) + (weight * miss).mean()
+        error = (error / variance + variance.log()) / 12
+    return criterion(module.predictor(z), batch) + (weight * error).mean()
 
 
 class PeriodNorm(nn.Module):
@@ -157,6 +159,7 @@ class PeriodNorm(nn.Module):
         self.shift = nn.Parameter(torch.zeros(n_periods, width))
         self.register_buffer("running_mean", torch.zeros(n_periods, width))
         self.register_buffer("running_var", torch.ones(n_periods, width))
+        self.momentum, self.eps = MOMENTUM, EPSILON
 
     def forward(self, h: Tensor, context: tuple[Tensor, int | None]) -> Tensor:
         mix, period = context
@@ -164,9 +167,9 @@ class PeriodNorm(nn.Module):
         if period is not None:
             own = self.running_mean[period], self.running_var[period]
             return functional.batch_norm(
-                h, *own, scale[0], shift[0], True, MOMENTUM, EPSILON
+                h, *own, scale[0], shift[0], True, self.momentum, self.eps
             )
-        gain = scale * (mix @ self.running_var + EPSILON).rsqrt()
+        gain = scale * (mix @ self.running_var + self.eps).rsqrt()
         level = shift - gain * (mix @ self.running_mean)
         return torch.addcmul(per_channel(level, h), per_channel(gain, h), h)
 

@@ -16,8 +16,8 @@ Shape = tuple[int, int, int]  # (channels, height, width)
 CHANNELS = (16, 32, 32, 64)
 HIDDEN = 128
 JITTER = 0.06
-FINEST = 8  # A feature map with a longer side is halved,
-COARSEST = 4  # and the last is pooled to this side.
+MAX_SIDE = 8  # A feature map with a longer side is halved,
+MAX_LAST_SIDE = 4  # and the last is pooled to this side.
 
 
 def shape_of(image_shape: Any, n_features: int, n_numeric: int | None) -> Shape:
@@ -65,7 +65,7 @@ class Warp(nn.Module):
 
     def __init__(self, shape: Shape, flow: bool, jitter: float) -> None:
         super().__init__()
-        self.shape, self.jitter = shape, jitter
+        self.shape, self.jitter, self.rate = shape, jitter, FLOW_RATE
         self.velocity = nn.Parameter(torch.zeros(2, 3)) if flow else None
         rows, columns = (torch.arange(side) - (side - 1) / 2 for side in shape[1:])
         # The last coordinate is a half side, so that all of A is in relative units.
@@ -74,15 +74,15 @@ class Warp(nn.Module):
 
     def forward(self, x: Tensor, t: Tensor | None = None) -> Tensor:
         images = x.reshape(len(x), *self.shape)
-        shaken = self.training and self.jitter > 0
+        jittered = self.training and self.jitter > 0
         if self.velocity is not None and t is not None:
-            generator = functional.pad(FLOW_RATE * self.velocity, (0, 0, 0, 1))
+            generator = functional.pad(self.rate * self.velocity, (0, 0, 0, 1))
             maps = torch.linalg.matrix_exp((2 * t - 1)[:, None] * generator)[:, :2]
-        elif shaken:
+        elif jittered:
             maps = torch.eye(2, 3, dtype=x.dtype, device=x.device)
         else:
             return images
-        if shaken:
+        if jittered:
             maps = maps + self.jitter * x.new_empty(len(x), 2, 3).normal_()
         return sample(images, *(maps @ self.pixels).unbind(1)).view_as(images)
 
@@ -109,13 +109,13 @@ def image_layers(shape: Shape, channels: Sequence[int], hidden: int) -> list[nn.
     layers: list[nn.Module] = []
     n_in, *sides = shape
     for depth, n_out in enumerate(channels, 1):
-        most = COARSEST if depth == len(channels) else FINEST
-        stride: Any = [1 + (side > most) for side in sides]
+        limit = MAX_LAST_SIDE if depth == len(channels) else MAX_SIDE
+        stride: Any = [1 + (side > limit) for side in sides]
         size = 5 if depth == 1 and max(stride) > 1 else 3
         layer: Any = nn.Conv2d(n_in, n_out, size, stride, size // 2, bias=False)
         layers.append(layer.to(memory_format=torch.channels_last))  # Faster on a CPU.
         n_in, sides = n_out, [-(-a // b) for a, b in zip(sides, stride, strict=True)]
-    pooled: Any = [min(side, COARSEST) for side in sides]
+    pooled: Any = [min(side, MAX_LAST_SIDE) for side in sides]
     pool = nn.Identity() if pooled == sides else nn.AdaptiveAvgPool2d(pooled)
     dense = nn.Linear(n_in * math.prod(pooled), hidden, bias=False)
     return [*layers, nn.Sequential(pool, nn.Flatten(), dense)]

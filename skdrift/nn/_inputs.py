@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 TOTAL_BINS = 128  # Shared between the columns,
-MOST_BINS = 16  # with at most this many for each.
-FEW_VALUES = 64  # Up to this many distinct values, such as hours, each gets a knot.
-MOST_BOOST = 4.0  # Of a rare indicator, whose weight would otherwise learn slowly.
+MAX_BINS = 16  # with at most this many for each.
+MAX_KNOTS = 64  # Up to this many distinct values, such as hours, each gets a knot.
+MAX_BOOST = 4.0  # Of a rare indicator, whose weight would otherwise learn slowly.
 TAYLOR_ORDER = 10
 FLOW_RATE = 3.0  # Lets the flow learn faster than the layers could mimic it.
 
@@ -15,7 +15,8 @@ class PiecewiseLinear(nn.Module):
     """Appends ``clamp((x - left) / width, 0, 1)`` for each quantile bin of each column.
 
     A linear layer on top is a spline in every column. Like a tree, it goes flat
-    outside the range of ``sample``. Rare indicators are scaled up.
+    outside the range of ``sample``. Rare indicators are scaled up. This is the
+    piecewise linear encoding of Gorishniy et al. (2022).
     """
 
     low: Tensor
@@ -32,11 +33,11 @@ class PiecewiseLinear(nn.Module):
         ordered = sample.T.contiguous().sort().values
         n_values = 1 + (ordered.diff() > 0).sum(1)
         columns = (n_values > 2).nonzero().flatten().tolist()
-        n_bins = min(TOTAL_BINS // max(len(columns), 1), MOST_BINS)
+        n_bins = min(TOTAL_BINS // max(len(columns), 1), MAX_BINS)
         quantiles = torch.linspace(0, len(sample) - 1, max(n_bins, 1) + 1).long()
         bins = []
         for j in columns:
-            few = n_values[j] <= min(FEW_VALUES, 8 * n_bins)
+            few = n_values[j] <= min(MAX_KNOTS, 8 * n_bins)
             knots = (ordered[j] if few else ordered[j, quantiles]).unique().tolist()
             n = len(knots) - 1
             if n > 1:
@@ -49,16 +50,22 @@ class PiecewiseLinear(nn.Module):
         self.register_buffer("width", right - left)
         self.register_buffer("scale", scale.clone())
         variance = (sample - sample.mean(0)).square().mean(0)
-        boost = (0.5 * variance.rsqrt()).clamp(1, MOST_BOOST)
+        boost = (0.5 * variance.rsqrt()).clamp(1, MAX_BOOST)
         self.register_buffer("boost", boost.where(n_values == 2, 1.0))
         self.register_buffer("mean", self._ramps(sample).mean(0))
 
     def _ramps(self, x: Tensor) -> Tensor:
-        return ((x.index_select(1, self.column) - self.left) / self.width).clamp(0, 1)
+        values = x.gather(1, self.column.expand(x.shape[0], -1))
+        return values.sub_(self.left).div_(self.width).clamp(0, 1)
+
+    def bins(self, x: Tensor) -> Tensor:
+        return self._ramps(x).sub_(self.mean).mul_(self.scale)
+
+    def bounded(self, x: Tensor) -> Tensor:
+        return x.clamp(self.low, self.high).mul_(self.boost)
 
     def forward(self, x: Tensor) -> Tensor:
-        ramps = (self._ramps(x) - self.mean) * self.scale
-        return torch.cat([self.boost * x.clamp(self.low, self.high), ramps], dim=1)
+        return torch.cat([self.bounded(x), self.bins(x)], dim=1)
 
 
 class Flow(nn.Module):
@@ -71,13 +78,16 @@ class Flow(nn.Module):
     def __init__(self, n_columns: int) -> None:
         super().__init__()
         self.velocity = nn.Parameter(torch.zeros(n_columns + 1, n_columns))  # [Aᵀ; v]
+        self.rate, self.order = FLOW_RATE, TAYLOR_ORDER
 
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
-        start, rest = x.tensor_split([self.velocity.shape[1]], dim=1)
-        velocity, s = FLOW_RATE * self.velocity, 2 * t - 1
-        transposed, v = velocity[:-1], velocity[-1]
-        # x(s) = x + Σₖ sᵏ⁺¹Aᵏ(Ax + v) / (k + 1)!, by Horner's rule.
-        series = first = torch.addmm(v, start, transposed)
-        for k in range(TAYLOR_ORDER, 1, -1):
-            series = torch.addmm(first, s * series, transposed, alpha=1 / k)
-        return torch.cat([torch.addcmul(start, s, series), rest], dim=1)
+        n_columns = self.velocity.shape[1]
+        start, rest = x.tensor_split([n_columns], dim=1)
+        transposed, v = (self.rate * self.velocity).split([n_columns, 1])
+        # x(s) = x + Σₖ sᵏ/k! · Aᵏ⁻¹(Ax + v), for k from 1 to the order.
+        terms = [torch.addmm(v, start, transposed)]
+        for _ in range(self.order - 1):
+            terms.append(terms[-1].mm(transposed))
+        k = torch.arange(1, self.order + 1, device=t.device).view(-1, 1, 1)
+        factors = ((2 * t - 1) / k).cumprod(0)
+        return torch.cat([start + (factors * torch.stack(terms)).sum(0), rest], dim=1)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+MIN_PRODUCT_WIDTH = 16
+
 
 class PackedLinear(nn.Module):
     """One linear layer for each member of an ensemble, applied in one product.
@@ -19,11 +21,31 @@ class PackedLinear(nn.Module):
         self.bias = nn.Parameter(bound * (2 * torch.rand(members, 1, n_out) - 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
+        weight = self.weight
+        if x.ndim == 2:
+            x = x.expand(weight.shape[0], -1, -1)
+        return torch.baddbmm(self.bias, x, weight)
+
+
+def side_by_side(x: Tensor, *layers: PackedLinear) -> list[Tensor]:
+    """Each layer's output on ``(members, n, in)``, from one padded product.
+
+    BLAS is several times slower on fewer than ``MIN_PRODUCT_WIDTH`` outputs.
+    """
+    weights, biases = [a.weight for a in layers], [a.bias for a in layers]
+    widths = [weight.shape[2] for weight in weights]
+    spare = max(MIN_PRODUCT_WIDTH - sum(widths), 0)
+    bias, weight = (
+        torch.cat([*parts, x.new_zeros(*parts[0].shape[:2], spare)], dim=2)
+        for parts in (biases, weights)
+    )
+    return list(torch.baddbmm(bias, x, weight).split([*widths, spare], dim=2)[:-1])
 
 
 class Time2Vec(nn.Module):
     """Features of time: ``ωt + b`` for the first outputs, ``sin(ωt + b)`` for the rest.
+
+    This is Time2Vec (Kazemi et al., 2019).
 
     Parameters
     ----------
@@ -56,6 +78,8 @@ class Time2Vec(nn.Module):
 
     def forward(self, t: Tensor) -> Tensor:
         angle = torch.addcmul(self.phase, t.reshape(-1, 1), self.frequency)
+        if self.n_linear == angle.shape[1]:
+            return angle
         linear, periodic = angle.tensor_split([self.n_linear], dim=1)
         return torch.cat([linear, periodic.sin()], dim=1)
 
@@ -82,7 +106,8 @@ class Ramps(nn.Module):
         self.register_buffer("limit", torch.tensor([1e30] + [0.5] * (n_outputs - 1)))
 
     def forward(self, t: Tensor) -> Tensor:
-        return torch.addcmul(self.offset, t, self.slope).clamp(-self.limit, self.limit)
+        limit = self.limit
+        return torch.addcmul(self.offset, t, self.slope).clamp(-limit, limit)
 
 
 class TReLU(nn.Module):

@@ -1,4 +1,4 @@
-"""Gradient interpolation and its ablations, as plain functions.
+"""Gradient interpolation (Nasery et al., 2021) and its ablations, as functions.
 
 Each takes a module ``F(x, t)``, with ``t`` of shape ``(n, 1)``, and a
 ``criterion(output, y)`` that returns the mean loss. Terms that vary time are computed
@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ._protocol import at_times, evaluating, outputs
 
@@ -68,7 +69,8 @@ def gi_loss(
     delta = _draw_delta(t, max_delta, shared_delta, generator)
     if delta_steps:
         delta = _ascend(interpolated, delta, max_delta, delta_steps, delta_lr)
-        return criterion(outputs(module, x, t), y) + weight * interpolated(delta)
+        # First, as the plain pass moves the statistics of batch norm.
+        return weight * interpolated(delta) + criterion(outputs(module, x, t), y)
     now, before, after = at_times(module, x, t, t - delta - STEP, t - delta + STEP)
     value, slope = (before + after) / 2, (after - before) / (2 * STEP)
     return criterion(now, y) + weight * criterion(value + delta * slope, y)
@@ -127,7 +129,8 @@ def time_derivative(module: nn.Module, x: Tensor, t: Tensor) -> tuple[Tensor, Te
     (9.0, 6.0)
     """
     t = t if t.requires_grad else t.detach().requires_grad_()
-    with evaluating(module):
+    # The fused kernels of attention have no second derivative.
+    with evaluating(module), sdpa_kernel(SDPBackend.MATH):
         value = outputs(module, x, t)
     # One pass an output. Getting all at once takes a third derivative for the weights'
     # gradient, which torch gets wrong through LayerNorm.
@@ -139,7 +142,7 @@ def time_derivative(module: nn.Module, x: Tensor, t: Tensor) -> tuple[Tensor, Te
 def _draw_delta(
     t: Tensor, limit: float, shared: bool, generator: torch.Generator | None
 ) -> Tensor:
-    uniform = torch.rand(1 if shared else len(t), 1, generator=generator)
+    uniform = torch.rand(1 if shared else len(t), 1, generator=generator, device="cpu")
     return (limit * (2 * uniform - 1)).to(t)
 
 

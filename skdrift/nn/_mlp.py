@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ._inputs import Flow, PiecewiseLinear
-from ._layers import PackedLinear, Ramps, Time2Vec, TReLU
+from ._layers import PackedLinear, Ramps, Time2Vec, TReLU, side_by_side
 from ._protocol import Hints
 
-MOST_FLOW_COLUMNS = 64
+MAX_FLOW_COLUMNS = 64
 VARYING_RATE = 0.05  # Slow, so that a real change of shape is learnt but noise is not.
 
 
@@ -105,7 +105,7 @@ class TimeMLP(nn.Module):
                 f"layers, not {n_trelu}."
             )
         n_numeric = n_features if n_numeric is None else n_numeric
-        n_moving = min(n_numeric, MOST_FLOW_COLUMNS)
+        n_moving = min(n_numeric, MAX_FLOW_COLUMNS)
         self.time = Ramps(n_time, times) if ramps else Time2Vec(n_time)
         self.sees_time = not (ramps and n_features)
         self.flow = Flow(n_moving) if flow and n_moving else None
@@ -122,7 +122,7 @@ class TimeMLP(nn.Module):
             TReLU(width, n_time, tied, members) if depth <= n_trelu else nn.Hardswish()
             for width, depth in zip(hidden, range(len(hidden), 0, -1), strict=True)
         )
-        self.varying = None
+        self.varying, self.varying_rate = None, VARYING_RATE
         if ramps:
             self.varying = PackedLinear(members, widths[-1], n_outputs * n_time, gain=0)
         self.gain_and_level = PackedLinear(members, n_time, 2 * n_outputs, gain=0)
@@ -139,28 +139,59 @@ class TimeMLP(nn.Module):
         If the hidden layers are ``timeless``, ``t`` may stack several times for each
         row. Those layers then run once, which makes the GI loss nearly free.
         """
-        dtype = self.head.weight.dtype
+        return self._members(x, t)[0]
+
+    def linearize(self, x: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The output, and the two factors of its Jacobian in ``head``, in one pass.
+
+        Returns
+        -------
+        output : Tensor of shape (n, n_outputs)
+            As from ``forward``.
+        h : Tensor of shape (members, n, width)
+            The head's input.
+        factor : Tensor of shape (members, n, n_outputs)
+            ``∂output[n, k] / ∂head.bias[m, 0, k] = factor[m, n, k]``, and
+            ``∂output[n, k] / ∂head.weight[m, i, k] = factor[m, n, k]·h[m, n, i]``.
+        """
+        members, h, gain = self._members(x, t)
+        size = members.shape[0]
+        return members.mean(0), h.expand(size, -1, -1), (1 + gain) / size
+
+    def _members(self, x: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """``F = level(τ) + (1 + gain(τ))·head(h) + τ·varying(h)``, h and the gain."""
+        head, varying = self.head, self.varying
+        dtype = head.weight.dtype
         x, t = x.to(dtype), t.to(dtype).reshape(-1, 1)
-        tau, copies = self.time(t), len(t) // max(len(x), 1)
+        tau, copies = self.time(t), t.shape[0] // max(x.shape[0], 1)
         h = self._hidden(x, t, tau)
-        # F = level(τ) + (1 + gain(τ))·head(h) + τ·varying(h)
         gain, level = self.gain_and_level(tau).chunk(2, dim=-1)
-        output = torch.addcmul(level, _repeat(self.head(h), copies), 1 + gain)
-        if self.varying is None:
-            return output
-        terms = _repeat(self.varying(h), copies).unflatten(-1, (-1, tau.shape[1]))
-        return output.add((terms * tau[:, None]).sum(-1), alpha=VARYING_RATE)
+        if varying is None:
+            fixed, terms = head(h), None
+        elif self.training and h.ndim == 3:  # A Jacobian needs each layer to be called.
+            fixed, terms = side_by_side(h, head, varying)
+        else:
+            fixed, terms = head(h), varying(h)
+        fixed = _repeat(fixed, copies)
+        output = torch.addcmul(level + fixed, fixed, gain)
+        if terms is not None:
+            terms = _repeat(terms, copies).view(*output.shape, tau.shape[1])
+            change = (terms * tau.unsqueeze(1)).sum(-1)
+            output = output.add(change, alpha=self.varying_rate)
+        return output, h, gain
 
     def _hidden(self, x: Tensor, t: Tensor, tau: Tensor) -> Tensor:
+        embedding, fine = self.embedding, self.fine
         if self.flow is not None:
             x = self.flow(x, t)
-        if self.embedding is not None:
-            x, bins = self.embedding(x).tensor_split([x.shape[1]], dim=1)
-        h = torch.cat([x, tau], dim=1) if self.sees_time else x
+        h = x if embedding is None else embedding.bounded(x)
+        if self.sees_time:
+            h = torch.cat([h, tau], dim=1)
         for layer, activation in zip(self.layers, self.activations, strict=True):
             h = layer(h)
-            if self.fine is not None and layer is self.layers[0]:
-                h[: len(self.fine.weight)] += self.fine(bins)
+            if fine is not None and embedding is not None:  # In the first layer only.
+                detail, fine = fine(embedding.bins(x)), None
+                h = h.index_add(0, torch.arange(len(detail), device=h.device), detail)
             h = activation(h, tau) if isinstance(activation, TReLU) else activation(h)
         return h
 

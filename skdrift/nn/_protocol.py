@@ -1,7 +1,7 @@
 """What a network ``F(x, t)`` may tell the estimators, and how they then call it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,15 +63,21 @@ def outputs(module: Any, x: Tensor, t: Tensor) -> Tensor:
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Eval mode for a while. Each part then goes back to the mode that it was in."""
-    training = [part for part in module.modules() if part.training]
-    for part in training:
-        vars(part)["training"] = False  # Module.__setattr__ is slow for every step.
-    try:
+    """Eval mode for a while, in a way that a later backward pass can go through."""
+    with ExitStack() as stack:
+        for part in module.modules():
+            if isinstance(part, nn.RNNBase):  # cuDNN has no backward in eval mode.
+                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+            if not part.training:
+                continue
+            vars(part)["training"] = False  # Module.__setattr__ is slow for every step.
+            stack.callback(vars(part).update, training=True)
+            # A training pass would overwrite the statistics that the graph has saved.
+            for name, buffer in part._buffers.items():
+                if name.startswith("running_") and buffer is not None:
+                    part._buffers[name] = buffer.clone()
+                    stack.callback(part._buffers.update, {name: buffer})
         yield
-    finally:
-        for part in training:
-            vars(part)["training"] = True
 
 
 def at_times(
