@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import Estimator, atomic
 from ._table import TimeAxis, check_table, read_numbers
+from ._table.frame import Table
 
 __all__ = ["TimeEncoder", "read_numbers"]
 
@@ -56,6 +57,7 @@ class TimeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """Return a copy of X with time as float64."""
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
+        X = Table.of(X, self.time_.labels).native
         t, position = self.time_.read(X), self.time_.position
         if isinstance(X, np.ndarray):
             X = X.astype(float if X.dtype.kind in "biuf" else object)

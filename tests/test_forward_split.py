@@ -63,10 +63,11 @@ def test_durations_match_integer_arithmetic_in_any_unit(horizon, gap, window, n)
         assert folds(times, 3, **options) == expected
 
 
-@pytest.mark.parametrize("freq", ["MS", "ME"])
+@pytest.mark.parametrize("freq", ["MS", "ME", "BME", "BMS"])
 @pytest.mark.parametrize("n", range(8, 20))
 def test_months_are_calendar_months(freq, n):
-    months = pd.date_range("2023-01-01", periods=n, freq=freq)
+    zone = "Australia/Sydney" if n % 2 else None
+    months = pd.date_range("2023-01-01", periods=n, freq=freq, tz=zone)
     found = folds(months, 3, horizon="1 month", gap="1MS", max_window="1Q")
     assert found == folds(range(n), 3, horizon=1, gap=1, max_window=3)
 
@@ -102,3 +103,8 @@ def test_grid_search_swaps_methods():
     cv = ForwardSplit(3, time_column="time", horizon=1)
     search = GridSearchCV(Pipeline([("model", models[0])]), {"model": models}, cv=cv)
     assert isinstance(search.fit(X, y).best_params_["model"], LastDomain)
+
+
+def test_days_are_local_days_when_the_clocks_change():
+    days = pd.date_range("2024-03-24", periods=10, tz="Europe/Paris")
+    assert folds(days, 3, horizon="2D") == folds(range(10), 3, horizon=2)

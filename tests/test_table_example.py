@@ -20,7 +20,7 @@ def run(tmp_path, monkeypatch, capsys):
             "dear": np.where(price > 1500, ["Yes", "yes "] * 150, "no"),
         }
     )
-    table.to_csv(tmp_path / "shop.csv", sep=";", index=False)
+    table.to_csv(tmp_path / "shop.csv", sep=";", index=False, encoding="utf-8-sig")
 
     def run(options):
         arguments = [str(tmp_path / "shop.csv"), "--time", "date", *options.split()]
@@ -33,10 +33,10 @@ def run(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("target, metric", [("sales", "R2"), ("dear", "Accuracy")])
 def test_a_european_csv(run, target, metric):
-    lines = run(f"--target {target} --sep ;")
+    lines = run(f"--target {target.upper()} --date-format %d.%m.%Y")
     assert lines[0] == "Trained on 240 rows, tested on the newest 60."
     assert float(lines[1].removeprefix(f"{metric}: ")) > 0.8
-    assert lines[-1].startswith("26.10.2024")
+    assert lines[-1].startswith("2024-10-26")
 
 
 def test_the_wrong_separator_is_explained(run):

@@ -38,6 +38,9 @@ def fit(values):
         (["12,34,567"], [1234567]),
         (["$1,200.50", "-$3", "$-4", "($5.00)", "6"], [1200.5, -3, -4, -5, 6]),
         (["3,50 €", "−2 €", "7-"], [3.5, -2, -7]),
+        (["66.71K", "1.234M", "3B", "950"], [66710, 1234e3, 3e9, 950]),
+        (["$5m", "($1.5K)", " $-  ", "$2bn"], [5e6, -1500, 0, 2e9]),
+        (["5 m", "7 M"], [5, 7]),
         (["12%", "2.5 %"], [0.12, 0.025]),
         (["12.5 kg", "3 KG"], [12.5, 3]),
         ([" 7 ", "+1e3", ".5", "'8"], [7, 1000, 0.5, 8]),
@@ -130,7 +133,7 @@ def test_digits_of_one_width_are_both_a_number_and_a_code():
     assert_array_equal(reading.codes.T, [[1, -1]])
 
 
-def test_levels_ignore_spaces_and_case():
+def test_categories_ignore_spaces_and_case():
     reader = fit(["New York", " new  YORK", "Zürich", None, ""])
     later = frame(["NEW\xa0YORK ", "Zu\u0308rich", "Oslo", None, "N/A", "ｚüｒｉｃｈ."])
     assert_array_equal(reader.transform(later).codes.T, [[0, 1, -1, -1, -1, 1]])
@@ -140,7 +143,7 @@ def test_levels_ignore_spaces_and_case():
     "later", [[800, 7], [800.0, 7.0], ["0800", "7.0"], pd.Categorical([800, 7])]
 )
 @pytest.mark.parametrize("copies", [1, 9])
-def test_levels_ignore_dtype(later, copies):
+def test_categories_ignore_dtype(later, copies):
     X = pd.concat([frame(later)] * copies)
     codes = fit(pd.Categorical([7, 7, 800])).transform(X).codes
     assert_array_equal(codes.T, [[1, 0] * copies])
@@ -181,6 +184,8 @@ MIXED = pd.DataFrame(
         lambda X: pl.DataFrame(X).cast({"word": pl.Enum(["b", "a"])}),
         lambda X: pl.DataFrame(X).cast({"number": pl.Decimal(5, 1)}),
         pa.table,
+        lambda X: X.to_dict("records"),
+        lambda X: X.to_dict("list"),
         pd.DataFrame.to_numpy,
         lambda X: X.to_numpy().tolist(),
     ],
@@ -188,7 +193,7 @@ MIXED = pd.DataFrame(
 def test_containers_read_alike(convert):
     expected = TableReader(1).fit_transform(MIXED)
     for reader in TableReader(1).fit(MIXED), TableReader(1).fit(convert(MIXED)):
-        for n in 2, 12:
+        for n in 1, 2, 12:
             for got, want in zip(
                 reader.transform(convert(MIXED[:n])), expected, strict=True
             ):
@@ -242,3 +247,21 @@ def test_a_frame_wider_than_long_reads_as_a_long_one_does(odd):
 def test_integer_codes_can_be_declared_categories():
     reading = TableReader("t", categorical=[1]).fit_transform(frame([7, 9, 9]))
     assert (reading.numbers.size, reading.codes.T.tolist()) == (0, [[1, 0, 0]])
+
+
+def test_columns_named_by_integers_are_matched_by_name():
+    X = pd.DataFrame([[0, 10, 20], [1, 11, 21]])
+    reading = TableReader(0).fit(X).transform(X[[2, 0, 1]])
+    assert (reading.numbers.tolist(), reading.t.tolist()) == (
+        [[10, 20], [11, 21]],
+        [0, 1],
+    )
+
+
+def test_one_record_is_one_row():
+    assert fit([1, 2]).transform({"v": 5, "t": 3}).numbers.tolist() == [[5]]
+
+
+def test_a_long_code_survives_in_a_row_of_floats():
+    X = pd.DataFrame({"t": [0.5, 1.5], "code": [2**60, 2**60 + 1]})
+    assert TableReader("t", [1]).fit(X).transform(X[1:]).codes.tolist() == [[1]]

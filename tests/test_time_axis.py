@@ -59,6 +59,8 @@ CLEAR_MOMENTS = {
     "javascript": lambda s: written("%a %b %d %Y %H:%M:%S GMT%z (JST)")(
         zoned(s, "Asia/Tokyo")
     ),
+    "log": written("%d/%b/%Y:%H:%M:%S"),
+    "compact day": written("%Y%m%d %H:%M"),
     "compact": written("%Y%m%d%H%M%S"),
 }
 CLEAR_DAYS = {
@@ -69,6 +71,7 @@ CLEAR_DAYS = {
     "long": written("%A, %d %B %Y"),
     "ordinal": written("%dth %B %Y"),
     "chinese": written("%Y年%m月%d日"),
+    "sas": written("%d%b%Y"),
     "iso week": written("%G-W%V-%u"),
 }
 
@@ -176,7 +179,12 @@ def test_length(duration, days):
 
 @pytest.mark.parametrize(
     "times, duration, message",
-    [(DAYS, 3, "needs a unit"), (DAYS, "3", "not a duration"), ([1], "3D", "plain")],
+    [
+        (DAYS, "6m", "minutes or months"),
+        (DAYS, 3, "needs a unit"),
+        (DAYS, "3", "not a duration"),
+        ([1], "3D", "plain"),
+    ],
 )
 def test_bad_length(times, duration, message):
     with pytest.raises(ValueError, match=message):
@@ -227,6 +235,7 @@ def test_automatic_periods():
         (pd.DataFrame({"a": 1, "b": 2, "when": DAYS}).set_index(["b", "when"]), None),
         (pd.DataFrame({"a": 1.0, "when": DAYS}).set_index("when"), "when"),
         (pl.DataFrame({"a": 1.0, "when": DAYS}), None),
+        (pd.DataFrame({"a": 1}, DAYS.astype("timestamp[s][pyarrow]")), None),
         (DAYS.to_numpy()[:, None], None),
         ([[1.0, str(day)] for day in DAYS], 1),
     ],
@@ -264,7 +273,7 @@ def test_time_not_found(X, time_column, message):
         (["24-01-05", "24-01-06"], "no clear year"),
         (["2024-01-01", "2024-02-30"], "'2024-02-30'"),
         (["2024-01-01", "today"], "'today'"),
-        (["Jan 5", "Jan 6"], "'Jan 5'"),
+        (["Jan 5", "Jan 6"], "'Jan 6', with no clear year"),
         (["2024-01-01 10:00 CST"], "CST"),
     ],
 )
@@ -382,3 +391,61 @@ def test_stray_times_among_new_labels(new, stray):
     axis = fit(TWO_YEARS)
     with pytest.raises(ValueError, match=stray) if stray else nullcontext():
         axis.check_new(axis.read(frame(new)), 1.0)
+
+
+@pytest.mark.parametrize("first", ["1962-04-01", "1975-01-01", "2009-06-01"])
+@pytest.mark.parametrize(
+    "pattern", ["%b-%y", "%y-%b", "%d-%b-%y", "%Y %b", "%d/%m/%Y", "%m/%d/%y", "%Y%m"]
+)
+def test_a_monthly_series(first, pattern):
+    months = pd.date_range(first, periods=130, freq="MS")
+    text = months.strftime(pattern)
+    assert_array_equal(fit(text).read_local(frame(text))[1], months)
+
+
+@pytest.mark.parametrize("pattern, dtype", [("%G-%V", str), ("%G%V", int)])
+def test_numbered_weeks(pattern, dtype):
+    mondays = pd.date_range("2020-03-02", periods=70, freq="7D")
+    axis = fit(weeks := mondays.strftime(pattern).astype(dtype))
+    assert_array_equal(axis.read_local(frame(weeks))[1], mondays)
+    assert_array_equal(axis.read_local(frame(weeks[:1]))[1], mondays[:1])
+
+
+def test_integers_that_only_look_like_dates():
+    assert not fit(range(202001, 202400)).is_date
+    with pytest.raises(ValueError, match="20240230"):
+        fit([*DAYS.dt.strftime("%Y%m%d").astype(int), 20240230])
+
+
+@pytest.mark.parametrize(
+    "times, first",
+    [
+        (["01/02/2024", "01/03/2024"], "2024-02-01"),
+        (["1.2.24 9:30 PM", "1.3.24 9:30 AM"], "2024-02-01 21:30"),
+        (["Jan-15", "Jan-16"], "2015-01-01"),
+        ([1999.1, 1999.11, 1999.12, 2000.01], "1999-10-01"),
+    ],
+)
+def test_the_cure_for_an_ambiguous_date_runs(times, first):
+    with pytest.raises(ValueError) as error:
+        fit(times)
+    cure = str(error.value).split("Use ")[1].split(" or ")[0].rstrip(".")
+    assert eval(cure, {"pandas": pd, "X": frame(times)})[0] == pd.Timestamp(first)
+
+
+@pytest.mark.parametrize(
+    "parts, expected",
+    [
+        ({"Year": 2024, "Month": 3}, "2024-03-01"),
+        ({"year": 2024, "month": "Mar", "day": 5, "hour": 7}, "2024-03-05T07"),
+        ({"year": 2024, "week": 2}, "2024-01-08"),
+        ({"year": 2024, "quarter": "Q2"}, "2024-04-01"),
+        ({"Date": "16/12/2006", "Time": "17:24:00"}, "2006-12-16T17:24"),
+    ],
+)
+def test_the_cure_for_a_split_time_runs(parts, expected):
+    X = pd.DataFrame([parts | {"price": 1.5}])
+    with pytest.raises(ValueError) as error:
+        TimeAxis.fit(X, None)
+    exec(str(error.value).split("'when': ")[1], {"X": X})
+    assert TimeAxis.fit(X, "when").instants(0) == np.datetime64(expected)

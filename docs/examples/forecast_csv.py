@@ -7,6 +7,7 @@ Train on the older rows of your own file, and predict the newest::
 """
 
 import argparse
+import csv
 
 import pandas as pd
 
@@ -24,26 +25,41 @@ def parse_arguments():
         choices=["regression", "classification"],
         help="default: classification if the target is words, or has two values",
     )
+    parser.add_argument("--date-format", help="of the time column, as in %%d/%%m/%%Y")
     for option in "sep", "decimal", "thousands", "encoding":
         parser.add_argument(f"--{option}", help="passed to pandas.read_csv")
     parser.add_argument("--skiprows", type=int, help="passed to pandas.read_csv")
     return parser.parse_args()
 
 
-def read_table(file, time, target, **options):
+def read_table(file, time, target, date_format=None, **options):
+    """Return the table, and the names that it gives to the time and the target."""
+    # With sep=None, pandas finds the separator.
     options = {name: value for name, value in options.items() if value is not None}
-    # Time stays text: with --thousands=. pandas would read 31.01.2024 as a number.
-    table = pd.read_csv(file, dtype={time: str}, low_memory=False, **options)
-    table = table.rename(columns=str.strip)
-    for column in time, target:
-        if column not in table:
-            raise ValueError(
-                f"{file} has no column {column!r}, only {list(table)[:20]}. Check the "
-                "name, --sep and --skiprows."
-            )
-    if table[target].isna().all():
+    options = {"sep": None, "engine": "python", "encoding": "utf-8-sig"} | options
+    header = pd.read_csv(file, nrows=0, **options).columns
+    time, target = (find_column(header, name) for name in (time, target))
+    # Cells stay text: skdrift reads 1.200 and 0800 by the rest of their column. Time
+    # always does, or --thousands=. would make a number of 31.01.2024.
+    text = {time: str} if options.keys() & {"decimal", "thousands"} else str
+    table = pd.read_csv(file, dtype=text, index_col=False, **options)
+    table = table.dropna(subset=target).dropna(axis="columns", how="all")
+    if table.empty:
         raise ValueError(f"{file} has no rows with a value of {target!r}.")
-    return table.dropna(subset=target).dropna(axis="columns", how="all")
+    if date_format:
+        table[time] = pd.to_datetime(table[time].str.strip(), format=date_format)
+    return table, time, target
+
+
+def find_column(header, name):
+    """The column of that name, in any letter case."""
+    alike = [c for c in header if c.strip().casefold() == name.strip().casefold()]
+    if name not in header and len(alike) != 1:
+        raise ValueError(
+            f"The file has no column {name!r}, only {list(header)[:20]}. Check the "
+            "name, --sep, and --skiprows if there are lines above the header."
+        )
+    return name if name in header else alike[0]
 
 
 def read_target(column, task):
@@ -59,8 +75,7 @@ def read_target(column, task):
 
 
 def forecast(task, **source):
-    time, target = source["time"], source["target"]
-    X = read_table(**source)
+    X, time, target = read_table(**source)
     y, classify = read_target(X.pop(target), task)
     X, y = X[y.notna()], y.dropna()
 
@@ -86,5 +101,11 @@ def forecast(task, **source):
 if __name__ == "__main__":
     try:
         forecast(**vars(parse_arguments()))
+    except UnicodeError:
+        raise SystemExit(
+            "error: Give the file's --encoding: Windows saves cp1252 or utf-16."
+        ) from None
+    except csv.Error:
+        raise SystemExit("error: The file is empty, or needs --sep.") from None
     except (OSError, ValueError) as error:
         raise SystemExit(f"error: {error}") from None

@@ -1,15 +1,16 @@
 """From a user's table to numbers.
 
-``checks`` and ``frame`` deal with containers; ``numbers``, ``dates`` and ``categories``
-each read one kind of column; ``time`` and ``reader`` apply them to a table; ``encoder``
-turns what was read into a network's input.
+``frame`` and ``targets`` deal with containers; ``numbers``, ``dates`` and
+``categories`` each read one kind of column; ``reader`` applies them to a table, and
+``encoder`` turns what was read into a network's input. ``time`` is the time axis, which
+draws on ``locate``, ``zones``, ``durations`` and ``strays``.
 """
 
-from .checks import check_table, check_targets, check_weights
 from .encoder import TableEncoder
-from .frame import row_digest, take_rows
+from .frame import check_table, row_digest, take_rows
 from .numbers import read_numbers
 from .reader import Reading, TableReader
+from .targets import check_targets, check_weights
 from .time import TimeAxis
 
 __all__ = [

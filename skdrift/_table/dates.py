@@ -3,6 +3,8 @@
 import datetime as dt
 import functools
 import re
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,29 +16,44 @@ from .numbers import MARKERS, tidy
 
 DATE_TYPES = (dt.date, np.datetime64, pd.Period)
 EPOCH = dt.datetime(1970, 1, 1)
-UTC_EPOCH = EPOCH.replace(tzinfo=dt.UTC)
-MICROSECOND = dt.timedelta(microseconds=1)
 
+# A day's format, by the shape of its fields: Y is four digits, n is one or two, b is a
+# month's name, q a quarter and w a week. Two formats are for day first and month first.
+FORMATS = {
+    "nnY": ("%d %m %Y", "%m %d %Y"),
+    "nnn": ("%d %m %y", "%m %d %y"),
+    **dict.fromkeys(["Ynn", "Ybn"], ("%Y %m %d",)),
+    **dict.fromkeys(["Yn", "Yb", "Yq"], ("%Y %m",)),
+    **dict.fromkeys(["nY", "bY", "qY"], ("%m %Y",)),
+    **dict.fromkeys(["bn", "qn"], ("%m %y",)),
+    **{"nbY": ("%d %m %Y",), "nbn": ("%d %m %y",), "nb": ("%y %m",)},
+    **{"bnY": ("%m %d %Y",), "bnn": ("%m %d %y",)},
+    **{"Yw": ("%G %V %u",), "Ywn": ("%G %V %u",)},
+}
+MONTHS = "january february march april may june july august september october "
+MONTHS += "november december"
+NAMES = {m[:n]: k for k, m in enumerate(MONTHS.split(), 1) for n in (3, 4, 9)}
+FIELD = re.compile(r"[qw]?\d+|[qw](?=[qw]\d)|[^\W\d_]+")
+FILLER = re.compile(
+    r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|[mqw]|[年月日]"
+)
+COMPACT = re.compile(
+    r"((?:19|20)\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?)?(?:\.0)?"
+)
 CLOCK = re.compile(
-    r"(?:,? (?:at )?|(?<=\d)[t_])(\d\d?)(?=:| ?[ap]\.?m)(?::(\d\d))?"
+    r"(?:^|,? (?:at )?|(?<=\d)[t_]|(?<=\d{4}):)(\d\d?)(?=:| ?[ap]\.?m\b)(?::(\d\d))?"
     r"(?::(\d\d)(?:[.,](\d+))?)?(?: ?([ap])\.?m\.?)?"
     r" ?(z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*)?)?"
 )
-YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\.?")
-YEAR_FIRST = re.compile(r"(\d{4})[-/. 年m]+(\d\d?)(?:[-/. 月]+(\d\d?))?[.月日]?")
-COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?)?")
-QUARTER = re.compile(r"(\d{4})[-/ ]?q([1-4])|q([1-4])[-/ ]?(\d{4})")
-MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d\d?[-/.]\d{4}$")
-WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b[.,]?")
 
 
 class AmbiguousDate(ValueError):
-    """Day and month could be either way round."""
+    """Day, month and year could be in more than one order."""
 
 
 @dataclass(frozen=True)
 class DateFormat:
-    """How a column writes its dates. One without a time zone is taken as UTC.
+    """How a column writes its dates.
 
     Attributes
     ----------
@@ -44,34 +61,42 @@ class DateFormat:
         Whether 01/02/2024 is in February, if the training rows showed it.
     compact : bool
         Whether integers such as 20240131 stand for dates.
+    weeks : bool
+        Whether 2024-05 is an ISO week, and not a month.
+    first_year : int
+        The first of the hundred years that two digits can stand for.
     """
 
     day_first: bool | None = None
     compact: bool = False
+    weeks: bool = False
+    first_year: int = 1969
 
     @classmethod
-    def learn(cls, values: list, name: Any) -> "DateFormat":
-        starts = {tidy(v[:32]).split(":")[0] for v in values if _may_end_in_year(v)}
-        found = [YEAR_LAST.match(WEEKDAY.sub("", text).strip(" '")) for text in starts]
-        fields = np.array([m.groups() for m in found if m], dtype=int).reshape(-1, 3)
-        first, second, last = (set(field.tolist()) for field in fields.T)
-        day_first, month_first = (max(f, default=0) > 12 for f in (first, second))
-        could_be_days = max(last, default=0) <= 31 and len(first) < len(last)
-        if day_first and (month_first or could_be_days):
-            example = next(m.group() for m in sorted(filter(None, found), key=_first))
-            problem = "both day and month first" if month_first else "no clear year"
-            raise ValueError(
-                f"Column {name!r} has dates with {problem}, such as {example!r}. "
-                + _cure(name)
-            )
-        return cls(day_first if day_first or month_first else None)
+    def learn(cls, values: list, name: Any, compact: bool = False) -> "DateFormat":
+        """Settle what one date cannot show, from a column's distinct values."""
+        shapes: dict[str, dict[tuple, str]] = defaultdict(dict)
+        for text in (str(value) for value in values if value is not None):
+            if not (text[4:5] == text[7:8] == "-"):
+                shape, fields = _fields(_split(text)[0])
+                shapes[shape][fields] = text
+        years = set()
+        for shape in sorted(shapes.keys() & {"nnn", "nbn", "bnn", "bn", "nb", "qn"}):
+            fields = sorted(shapes[shape])
+            years |= {field[0 if shape == "nb" else -1] for field in fields}
+            if _year_may_be_day(shape, fields):
+                raise _error(name, shapes[shape][fields[-1]], "with no clear year")
+        pairs = shapes["Yn"]  # Weeks go past 13, and there is more than one a year.
+        weeks = any(n > 13 for _, n in pairs) and len(dict(pairs.keys())) < len(pairs)
+        day_first = _day_first(shapes["nnY"] | shapes["nnn"], name)
+        return cls(day_first, compact, weeks, _first_year(years))
 
     def read(self, column: Column, name: Any) -> np.ndarray:
         """Return float64 microseconds, with NaN where a date is missing."""
         return self.read_zoned(column, name)[0]
 
     def read_zoned(self, column: Column, name: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Also return each date's offset from UTC, with NaN where it has no zone."""
+        """Also return each date's offset from UTC: NaN if it has no zone."""
         if isinstance(column.dtype, pd.DatetimeTZDtype):
             utc = self.read(column.tz_convert(None).to_numpy(), name)
             return utc, self.read(column.tz_localize(None).to_numpy(), name) - utc
@@ -80,16 +105,45 @@ class DateFormat:
             utc = np.where(np.isnat(instants), np.nan, instants.view(np.int64))
             return utc, np.full(len(utc), np.nan)
         values, rows = distinct(column, name)
-        both = np.array([_microseconds(self._moment(v, name)) for v in values], float)
-        return both[rows, 0], both[rows, 1]
+        both = np.array([self._microseconds(v, name) for v in values], dtype=float)
+        return both[:, 0][rows], both[:, 1][rows]
 
-    def _moment(self, value: Any, name: Any) -> dt.datetime | None:
-        if value is None or isinstance(value, dt.datetime):
-            return value
-        if isinstance(value, pd.Period):
-            return value.start_time
-        if isinstance(value, dt.date | np.datetime64):
-            return pd.Timestamp(value)
+    def parse(self, text: str) -> dt.datetime:
+        """Read one date, or raise ValueError."""
+        if text[4:5] in "-W" or text[8:9] == "T":
+            with suppress(ValueError):
+                return dt.datetime.fromisoformat(text)
+        day, clock = _split(text)
+        if not clock:
+            return _parse_day(day, self)
+        hour, minute, second, fraction, half, utc, sign, *offset = clock
+        hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p")
+        if hours > 24 or int(minute) > 59 or int(second) > 60:
+            raise ValueError(text)
+        seconds = 3600 * hours + 60 * int(minute) + int(second)
+        elapsed = dt.timedelta(0, seconds, int(fraction[:6].ljust(6, "0")))
+        if utc == sign == "0":
+            return _parse_day(day, self) + elapsed
+        ahead = dt.timedelta(hours=int(offset[0]), minutes=int(offset[1]))
+        zone = dt.timezone(-ahead if sign == "-" else ahead)
+        return (_parse_day(day, self) + elapsed).replace(tzinfo=zone)
+
+    def _microseconds(self, value: Any, name: Any) -> tuple[float, float]:
+        if value is not None and not isinstance(value, dt.datetime):
+            value = self._convert(value, name)
+        if value is None:
+            return np.nan, np.nan
+        offset, unit = value.utcoffset(), dt.timedelta.resolution
+        wall = (dt.datetime.combine(value, value.time()) - EPOCH) // unit
+        return (
+            (wall, np.nan)
+            if offset is None
+            else (wall - offset // unit, offset // unit)
+        )
+
+    def _convert(self, value: Any, name: Any) -> dt.datetime | None:
+        if isinstance(value, DATE_TYPES):
+            return pd.Timestamp(getattr(value, "start_time", value))
         if not isinstance(value, str) and not self.compact:
             raise ValueError(
                 f"Column {name!r} should hold dates, but holds the number {value!r}. "
@@ -97,103 +151,141 @@ class DateFormat:
                 f"pandas.to_datetime(X[{name!r}], unit='s')."
             )
         try:
-            return parse_date(str(value), self.day_first)
+            return self.parse(str(value))
         except AmbiguousDate:
             problem = "whose day and month (or year) could be either way round"
+            raise _error(name, value, problem) from None
         except (ValueError, OverflowError):
             if tidy(str(value)) in MARKERS:
                 return None
-            order = {True: "day-first ", False: "month-first ", None: ""}
-            problem = f"which is not a {order[self.day_first]}date that can be read"
-        raise ValueError(f"Column {name!r} holds {value!r}, {problem}. {_cure(name)}")
-
-
-def parse_date(text: str, day_first: bool | None) -> dt.datetime:
-    """Read one date, by itself, or raise ValueError."""
-    if text[4:5] == "-":
-        try:
-            return dt.datetime.fromisoformat(text)
-        except ValueError:
-            pass
-    text = tidy(text).lstrip("'")
-    clock = CLOCK.search(text)
-    if not clock:
-        return _parse_day(text, day_first)
-    day = _parse_day(text[: clock.start()] + " " + text[clock.end() :], day_first)
-    hour, minute, second, fraction, half, utc, sign, *offset = clock.groups("0")
-    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p")
-    if hours > 24 or int(minute) > 59 or int(second) > 60:
-        raise ValueError(text)
-    ahead = (60 * int(offset[0]) + int(offset[1])) * (-1 if sign == "-" else 1)
-    seconds = 3600 * hours + 60 * int(minute) + int(second)
-    if utc != "0" or sign != "0":
-        day = day.replace(tzinfo=dt.timezone(dt.timedelta(minutes=ahead)))
-    return day + dt.timedelta(0, seconds, int(fraction[:6].ljust(6, "0")))
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse_day(text: str, day_first: bool | None) -> dt.datetime:
-    text = WEEKDAY.sub("", text).strip(" ,")
-    if match := YEAR_LAST.fullmatch(text):
-        first, second, year = map(int, match.groups())
-        could_swap = first != second and max(first, second) <= 12
-        if day_first is None and (could_swap or (first > 12 and year <= 31)):
-            raise AmbiguousDate(text)
-        if year < 100:
-            year += 2000 if year < 69 else 1900
-        if day_first or (day_first is None and first > 12):
-            return dt.datetime(year, second, first)
-        return dt.datetime(year, first, second)
-    if match := YEAR_FIRST.fullmatch(text) or COMPACT.fullmatch(
-        text.removesuffix(".0")
-    ):
-        fields: list = [int(field) for field in match.groups() if field]
-        return (
-            dt.datetime(*fields) if fields[2:] else dt.datetime(fields[0], fields[1], 1)
+        order = {True: "day-first ", False: "month-first ", None: ""}[self.day_first]
+        raise ValueError(
+            f"Column {name!r} holds {value!r}, which is not a {order}date that can be "
+            "read. Correct it, or write dates as 2024-01-31 or 2024-01-31T09:30+01:00."
         )
-    if match := QUARTER.fullmatch(text):
-        quarter, year = sorted(int(field) for field in match.groups() if field)
-        return dt.datetime(year, 3 * quarter - 2, 1)
-    if MONTH.search(text) and (named := pd.Timestamp(text)).year > 1:  # 1: no year.
-        return named.to_pydatetime()
-    return dt.datetime.fromisoformat(text.upper())
 
 
 def is_date(value: Any) -> bool:
     """Whether a value is a date, or text that reads as one in some order."""
     try:
-        return isinstance(value, DATE_TYPES) or bool(parse_date(str(value), None))
+        return isinstance(value, DATE_TYPES) or bool(DateFormat().parse(str(value)))
     except (ValueError, OverflowError) as error:
         return isinstance(error, AmbiguousDate)
 
 
-def date_format(column: Column, name: Any) -> DateFormat:
-    """The format of a column that is known to hold dates."""
-    if column.dtype.kind == "M":
-        return DateFormat()
-    return DateFormat.learn(distinct(column, name)[0], name)
+def _split(text: str) -> tuple[str, tuple[str, ...]]:
+    """A date's day, and the groups of ``CLOCK`` if it has a time of day."""
+    text = tidy(text).lstrip("'")
+    if compact := COMPACT.fullmatch(text):
+        parts = compact.groups("0")
+        return " ".join(filter(None, compact.groups()[:3])), parts[3:] + ("0",) * 6
+    if clock := CLOCK.search(text):
+        day = f"{text[: clock.start()]} {text[clock.end() :]}".strip()
+        return _split(day)[0] if day.isdecimal() else day, clock.groups("0")
+    return text, ()
 
 
-def _microseconds(moment: dt.datetime | None) -> tuple[float, float]:
-    if moment is None:
-        return np.nan, np.nan
-    if isinstance(moment, pd.Timestamp):
-        moment = moment.to_pydatetime(warn=False)
-    if (offset := moment.utcoffset()) is None:
-        return (moment - EPOCH) // MICROSECOND, np.nan
-    return (moment - UTC_EPOCH) // MICROSECOND, offset // MICROSECOND
+@functools.lru_cache(maxsize=4096)
+def _fields(day: str) -> tuple[str, tuple[int, ...]]:
+    """A day's shape, as in ``FORMATS``, and its fields. Quarters become months."""
+    fields = []
+    for word in FIELD.findall(day):
+        if word.isdecimal():
+            fields.append(({1: "n", 2: "n", 4: "Y"}.get(len(word), "?"), int(word)))
+        elif word[1:].isdecimal():
+            n = int(word[1:])
+            fields.append((word[0], 3 * n - 2 if word[0] == "q" else n))
+        elif not FILLER.fullmatch(word):
+            fields.append(("b" if word in NAMES else "?", NAMES.get(word, 0)))
+    return "".join(kind for kind, _ in fields), tuple(n for _, n in fields)
 
 
-def _may_end_in_year(value: Any) -> bool:
-    return isinstance(value, str) and not value[:4].isdecimal()
-
-
-def _first(match: re.Match) -> int:
-    return -int(match[1])
-
-
-def _cure(name: Any) -> str:
-    return (
-        "Write dates as 2024-01-31, or convert the column with the format that it "
-        f"has, as in pandas.to_datetime(X[{name!r}], format='%d/%m/%Y')."
+def _strptime(fields: tuple[int, ...], form: str) -> dt.datetime | None:
+    codes = form.split()  # A week without a day is its Monday.
+    text = " ".join(
+        f"{n:0{1 + (c == '%y')}}" for n, c in zip([*fields, 1], codes, strict=False)
     )
+    with suppress(ValueError):
+        return dt.datetime.strptime(text, form)
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_day(day: str, learnt: DateFormat) -> dt.datetime:
+    shape, fields = _fields(day)
+    forms = FORMATS.get("Yw" if learnt.weeks and shape == "Yn" else shape, ())
+    if len(forms) == 2 and learnt.day_first is not None:
+        forms = (forms[not learnt.day_first],)
+    readings = {date for form in forms if (date := _strptime(fields, form))}
+    if not readings:
+        raise ValueError(day)
+    year_first = (
+        shape == "nnn" and len(forms) == 2 and fields[0] > 12 and fields[2] <= 31
+    )
+    if len(readings) > 1 or year_first:
+        raise AmbiguousDate(day)
+    date, first = readings.pop(), learnt.first_year
+    return date.replace(first + (date.year - first) % 100) if "%y" in forms[0] else date
+
+
+def _day_first(days: dict[tuple, str], name: Any) -> bool | None:
+    """The order that a day above 12 proves, or that alone spaces the dates evenly."""
+    day_first, month_first = (any(day[k] > 12 for day in days) for k in (0, 1))
+    if day_first and month_first:
+        examples = [days[max(days, key=lambda day: day[k])] for k in (0, 1)]
+        raise ValueError(
+            f"Column {name!r} has dates with both day and month first, such as "
+            f"{examples[0]!r} and {examples[1]!r}. Write them all in one order."
+        )
+    if day_first or month_first or len(days) < 4:
+        return day_first if day_first or month_first else None
+    # 01/MM/YYYY is the first of each month, and not twelve days of each January.
+    first, second, year = np.array(list(days)).T
+    year = year + 100 * (year < _first_year(set((year % 100).tolist())) % 100)
+    unevenness = []
+    for day, month in (first, second), (second, first):
+        gaps = np.diff(np.unique(372 * year + 31 * month + day))
+        unevenness.append(gaps.max() / np.median(gaps))
+    if min(unevenness) <= 3 and max(unevenness) >= 20:
+        return bool(unevenness[0] < unevenness[1])
+    return None
+
+
+def _year_may_be_day(shape: str, days: list[tuple]) -> bool:
+    """Whether what passes for a year of two digits behaves like a day of the month."""
+    others, years = (
+        {day[k] for day in days} for k in ((1, 0) if shape == "nb" else (0, -1))
+    )
+    if max(years) > 31 or shape not in ("nnn", "bn", "nb"):
+        return False
+    if shape == "nnn":
+        return max(others) > 12 and len(others) < len(years)
+    return min(years) > 0 and (
+        len(others) == 1 or (min(years) <= 7 and max(years) >= 28)
+    )
+
+
+def _first_year(years: set[int]) -> int:
+    """1969, as in POSIX, unless that parts the years: then the widest gap's middle."""
+    ordered = np.array(sorted(1969 + (year - 69) % 100 for year in years) or [1969])
+    gaps = np.diff(ordered, append=ordered[0] + 100)
+    k = gaps.argmax()
+    return 1969 if gaps[k] == gaps[-1] else int(ordered[k] + gaps[k] // 2 + 1) - 100
+
+
+def _error(name: Any, text: str, problem: str) -> ValueError:
+    """The error for an ambiguous date, with each format that reads it."""
+    shape = _fields(_split(text)[0])[0]
+    forms = {"bn": ["%b %y"], "nb": ["%y %b"]}.get(shape, [*FORMATS[shape], "%y %m %d"])
+    template = re.sub(r"(?i)[ap]m$", "%p", re.sub(r"(?<=:\d\d)[-+][\d:]+$", "%z", text))
+    template = re.sub(r"\d+|[A-Za-z]{3,}", "{}", template)
+    clock, cures = ["%I" if "%p" in template else "%H", "%M", "%S", "%f"], []
+    for form in forms:
+        with suppress(ValueError, IndexError):
+            dt.datetime.strptime(text, spelt := template.format(*form.split(), *clock))
+            cures.append(f"format={spelt!r}")
+    cures = cures or [f"format='mixed', dayfirst={b}" for b in (True, False)]
+    if shape in ("bn", "nb"):
+        problem += " (if that is a day, add its year)"
+    lines = " or ".join(f"pandas.to_datetime(X[{name!r}], {cure})" for cure in cures)
+    return ValueError(f"Column {name!r} holds {text!r}, {problem}. Use {lines}.")

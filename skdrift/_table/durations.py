@@ -16,6 +16,13 @@ def as_step(duration: Any) -> pd.Timedelta | BaseOffset:
     """A fixed length, or a step of the calendar such as a month."""
     if isinstance(duration, dt.timedelta | np.timedelta64):
         return pd.Timedelta(duration)
+    if isinstance(duration, str) and (
+        bare := re.fullmatch(r"([\d.]*) ?m", duration.strip())
+    ):
+        raise ValueError(
+            f"{duration!r} could be minutes or months. Write '{bare[1]}min' or "
+            f"'{bare[1]} months'."
+        )
     if isinstance(duration, str) and (match := CALENDAR.fullmatch(duration.strip())):
         return to_offset(match[1] + ("MS" if match[2] else "QS" if match[3] else "YS"))
     if isinstance(duration, BaseOffset) or re.search("[a-zA-Z]", str(duration)):

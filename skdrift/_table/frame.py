@@ -1,6 +1,11 @@
-"""One view of pandas frames, polars frames and arrays: labels, and columns."""
+"""One view of pandas frames, polars frames and arrays: labels, and columns.
+
+Other frames come in through narwhals. These two are read directly, because wrapping a
+frame costs more than all the rest of reading one row.
+"""
 
 from collections import Counter
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -8,7 +13,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_polars_dataframe, is_polars_series
+from scipy.sparse import issparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 FEW_ROWS = 8  # Up to here, Python objects cost less than the calls that avoid them.
 
@@ -28,7 +35,11 @@ def as_table(X: Any) -> Any:
         raise TypeError("X is a lazy frame. Collect it first, as in X.collect().")
     if isinstance(frame, nw.DataFrame):
         return as_table(frame.to_pandas())
-    if type(X) is dict or getattr(getattr(X, "dtype", None), "names", None):
+    if isinstance(X, Mapping) and not issparse(X):  # Columns, or one record.
+        is_record = not any(map(pd.api.types.is_list_like, X.values()))
+        return as_table(pd.DataFrame([dict(X)] if is_record else dict(X)))
+    has_records = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
+    if has_records or getattr(getattr(X, "dtype", None), "names", None):
         return as_table(pd.DataFrame(X))
     if np.ma.isMaskedArray(X):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
@@ -37,6 +48,24 @@ def as_table(X: Any) -> Any:
         X = np.array(X, dtype=object if np.asarray(X).dtype.kind == "U" else None)
     X = np.asarray(check_array(X, dtype=None, ensure_all_finite=False))
     return X.astype(str) if X.dtype.kind == "S" else X
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Set or check ``n_features_in_`` and ``feature_names_in_``.
+
+    Returns X as a pandas frame, a polars frame or a 2-D array, with its columns in
+    the order that they had at fit.
+    """
+    X = as_table(X)
+    names = column_names(X)
+    if not reset:
+        fitted = getattr(estimator, "feature_names_in_", None)
+        fitted = None if fitted is None else fitted.tolist()
+        if names == fitted and X.shape[1] == getattr(estimator, "n_features_in_", None):
+            return X
+        if names and fitted and set(names) == set(fitted):
+            return X[fitted]
+    return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def take_rows(X: Any, indices: Any) -> Any:
@@ -60,13 +89,26 @@ def column_names(X: Any) -> list[str] | None:
     """The names of a table's columns, if they are all strings."""
     if isinstance(X, np.ndarray):
         return None
-    names = X.columns.tolist() if isinstance(X, pd.DataFrame) else X.columns
-    if not all(isinstance(name, str) for name in names):
+    names = _listed(X.columns) if isinstance(X, pd.DataFrame) else X.columns
+    if not all(issubclass(kind, str) for kind in set(map(type, names))):
         return None
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]
         raise ValueError(f"X has several columns named {name!r}. Rename or drop some.")
     return names
+
+
+def _listed(index: pd.Index) -> list:
+    if isinstance(index.dtype, pd.StringDtype) and index.dtype.storage == "pyarrow":
+        return index.array.__arrow_array__().to_pylist()  # Twice as fast as tolist.
+    return index.tolist()
+
+
+def integer_labels(X: Any) -> tuple[int, ...]:
+    """The names of a frame's columns, if they are distinct integers."""
+    if isinstance(X, pd.DataFrame) and X.columns.inferred_type == "integer":
+        return tuple(map(int, X.columns)) if X.columns.is_unique else ()
+    return ()
 
 
 class Table:
@@ -87,13 +129,18 @@ class Table:
         self.cells = X if isinstance(X, np.ndarray) else None
 
     @classmethod
-    def of(cls, X: Any) -> "Table":
-        """Open X for reading in formats that are known, so that dtypes don't matter."""
+    def of(cls, X: Any, labels: tuple[int, ...] = ()) -> "Table":
+        """Open X for reading in formats that are known, so that dtypes don't matter.
+
+        Columns that are named by the integers ``labels`` are put in that order.
+        """
         if isinstance(X, Table):
             return X
+        if labels and sorted(integer_labels(X)) == sorted(labels):
+            X = X[list(labels)]
         table = cls(X)
         if table.n_rows <= FEW_ROWS and isinstance(table.native, pd.DataFrame):
-            table.cells = table.native.to_numpy(dtype=object)
+            table.cells = _cells(table.native)
         elif table.n_rows <= FEW_ROWS and table.cells is None:
             cells = np.fromiter(chain(*table.native.rows()), dtype=object)
             table.cells = cells.reshape(table.n_rows, -1)
@@ -126,6 +173,16 @@ class Table:
         if isinstance(self.native, pd.DataFrame):
             return self.native.iloc[:, position]
         return self.native.to_series(position)
+
+
+def _cells(frame: pd.DataFrame) -> np.ndarray:
+    if len(frame) == 1 and frame.shape[1] > 1:
+        row = frame.iloc[0].to_numpy()  # Faster, but may round long integers.
+        if row.dtype == object or (
+            row.dtype.kind in "if" and not (abs(row) >= 2**53).any()
+        ):
+            return row[None]
+    return frame.to_numpy(dtype=object)
 
 
 def as_column(values: Any) -> Column:

@@ -1,6 +1,7 @@
 """Find the time column, or say why it is not there."""
 
 import difflib
+from itertools import takewhile
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,13 @@ from .frame import Column, Table, as_column
 
 Place = tuple[str | None, int | None]  # A name, and a position (None in the index).
 
+SPLIT_TIMES = [  # The usual names of a time's parts, and how each is written.
+    {"year": "{}", "month": "-{}", "day": "-{}", "hour": " {}:00"},
+    {"year": "{}", "week": "-W{}"},
+    {"year": "{}", "quarter": "-Q{}"},
+    {"date": "{}", "time": " {}"},
+    {"date": "{}", "hour": " {}:00"},
+]
 TRANSFORMER_CURE = (
     "ColumnTransformer(..., remainder='passthrough', verbose_feature_names_out=False)"
     ".set_output(transform='pandas')"
@@ -30,6 +38,7 @@ def locate(table: Table, time_column: Any) -> Place:
     if isinstance(time_column, bool) or not isinstance(time_column, Integral):
         raise TypeError(
             f"time_column must be a column's name or position, not {time_column!r:.60}."
+            + _joining_cure(table.names)
         )
     if not -table.n_columns <= int(time_column) < table.n_columns:
         raise ValueError(
@@ -51,7 +60,7 @@ def fetch(table: Table, name: str | None, position: int | None) -> Column:
     index = getattr(table.native, "index", None)
     if name is not None:
         return as_column(table.native.index.get_level_values(name))
-    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+    if not _holds_dates(index):
         raise ValueError(
             "Time was in the index at fit, but X has no DatetimeIndex. Give it one, "
             "with X.set_index(...)."
@@ -68,8 +77,7 @@ def _only_dates(table: Table) -> Place:
         index = table.native.index
         for level in getattr(index, "levels", [index]):
             named = isinstance(level.name, str)
-            dated = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)
-            if dated and (named or level is index):
+            if _holds_dates(level) and (named or level is index):
                 places.append((level.name if named else None, None))
     if len(places) > 1 and places[-1][0] and places[-1][0] in dict(places[:-1]):
         places.pop()  # The index repeats a column.
@@ -85,6 +93,7 @@ def _only_dates(table: Table) -> Place:
     raise ValueError(
         "X has no datetime column and no DatetimeIndex. Give the time column's name or "
         f"position with time_column=. Candidates: {_some(candidates)}."
+        + _joining_cure(table.names)
     )
 
 
@@ -108,6 +117,27 @@ def _not_found(table: Table, name: str) -> str:
         f"{problem}, which has {_some(table.names)}.{hint} If a ColumnTransformer "
         f"dropped it, use {TRANSFORMER_CURE}."
     )
+
+
+def _holds_dates(index: Any) -> bool:
+    is_index = isinstance(index, pd.Index)
+    return is_index and (index.dtype.kind == "M" or isinstance(index, pd.PeriodIndex))
+
+
+def _joining_cure(names: Any) -> str:
+    """A line that joins a time which is split over several columns, if it seems so."""
+    found = {str(name).strip().casefold(): name for name in names or []}
+    for parts in SPLIT_TIMES:
+        present = list(takewhile(found.__contains__, parts))
+        if len(present) > 1:
+            columns = [found[part] for part in present]
+            template = "".join(parts[part] for part in present)
+            return (
+                f" If time is split over {columns}, join them and use time_column="
+                f"'when': X['when'] = X[{columns}].apply(lambda row: "
+                f"{template!r}.format(*row), axis=1)"
+            )
+    return ""
 
 
 def _index_names(table: Table) -> list:

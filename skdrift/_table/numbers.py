@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import unicodedata
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +31,12 @@ NUMBER = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:e[-+]?\d+)?)"
     rf"(?P<suffix> ?(?:{CURRENCY}|%|°[cf]?)| [^\W\d]+(?:/\w+)?)?(?P<close>[-)]?)"
 )
+# Thousands, millions and billions. A small m or b is one only after a currency.
+MAGNITUDE = re.compile(
+    rf"(?<=\d)([kKMB]|bn)(?=\)?\s*$)|(?i:(?:{CURRENCY}) ?[\d.,]+([mb])\b)"
+)
+EXPONENTS = {"k": "e3", "m": "e6", "b": "e9", "bn": "e9"}
+ACCOUNTING_ZERO = re.compile(rf"(?:{CURRENCY}) ?-(?:\?\?)?|- (?:{CURRENCY})")
 DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 # Digits in groups of three (or of two, as in India), then decimals and an exponent.
 DIGITS = {
@@ -56,8 +63,19 @@ class Spelling(NamedTuple):
     unit: str
 
 
+def _expand(text: str) -> str:
+    """Write 66.71K as 66.71e3."""
+    if not (match := MAGNITUDE.search(text)):
+        return text
+    start, end = match.span(1 if match[1] else 2)
+    return text[:start] + EXPONENTS[text[start:end].lower()] + text[end:]
+
+
 def spell(text: str) -> Spelling | None:
-    """Take tidy text apart, or return None if it is no number."""
+    """Take text apart, or return None if it is no number."""
+    text = tidy(_expand(text))
+    if ACCOUNTING_ZERO.fullmatch(text):
+        text = text.replace("-", "0").rstrip("?")
     if match := DURATION.fullmatch(text):
         days, hours, minutes, seconds = map(float, match.groups("0"))
         seconds += 60 * (minutes + 60 * (hours + 24 * days))
@@ -101,7 +119,7 @@ class NumberFormat:
     @classmethod
     def learn(cls, values: list) -> "NumberFormat":
         texts = [value for value in values if isinstance(value, str)]
-        found = [number for text in texts if (number := spell(tidy(text)))]
+        found = [number for text in texts if (number := spell(text))]
         units = Counter(number.unit for number in found if number.unit)
         unit = max(sorted(units), key=units.__getitem__, default="")
         marks = {mark for n in found if len(n.values) == 1 for mark in n.values}
@@ -149,16 +167,14 @@ class NumberFormat:
 
     def _parse(self, value: str, name: Any) -> float:
         if self.decimal != ",":
-            try:
-                return float(value)
-            except ValueError:
-                pass
+            with suppress(ValueError):
+                return float(_expand(value) if value[-1:].isalpha() else value)
         text = tidy(value)
         if text in MARKERS:
             return np.nan
         if text in TRUTH or text in ANSWERS:
             return (TRUTH | ANSWERS)[text]
-        number = spell(text)
+        number = spell(value)
         if number is None or not self._allows(number.unit):
             unit = f" in {self.unit!r}" if self.unit else ""
             raise ValueError(
@@ -186,13 +202,6 @@ def is_currency(unit: str) -> bool:
     return re.fullmatch(CURRENCY, unit) is not None
 
 
-def number_format(column: Column, name: Any) -> NumberFormat:
-    """The format of a column that is known to hold numbers."""
-    if column.dtype.kind in "biufm":
-        return NumberFormat()
-    return NumberFormat.learn(distinct(column, name)[0])
-
-
 def read_numbers(values: Any, name: Any) -> np.ndarray:
     """Read one column of numbers, which may be text, as float64; NaN is missing.
 
@@ -203,4 +212,5 @@ def read_numbers(values: Any, name: Any) -> np.ndarray:
     """
     column = as_column(values)
     flat = column.ravel() if column.ndim > 1 else column
-    return number_format(flat, name).read(flat, name).reshape(column.shape)
+    texts = [] if flat.dtype.kind in "biufm" else distinct(flat, name)[0]
+    return NumberFormat.learn(texts).read(flat, name).reshape(column.shape)

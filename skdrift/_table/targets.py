@@ -1,4 +1,4 @@
-"""A target as the user gave it, to an array of numbers or of labels."""
+"""Targets and row weights as the user gave them, to checked arrays."""
 
 from typing import Any
 
@@ -31,6 +31,40 @@ def read_labels(y: Any) -> np.ndarray:
                 "numbers, use a regressor."
             )
     return labels
+
+
+def check_targets(y: np.ndarray, n_rows: int) -> None:
+    if len(y) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but y has {len(y)}: inconsistent numbers of samples. "
+            "Give one target for each row."
+        )
+
+
+def check_weights(sample_weight: Any, n: int) -> np.ndarray:
+    """Return a new float64 array of n weights; None means equal weights."""
+    if sample_weight is None:
+        return np.ones(n)
+    try:
+        weights = np.asarray(sample_weight).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+    if weights.ndim == 0:
+        weights = np.full(n, weights)
+    if weights.shape != (n,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n} rows. "
+            "Give one weight for each row."
+        )
+    bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if len(bad):
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} in row {bad[0]}. Weights must be "
+            "finite and not negative; use 0 to ignore a row."
+        )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. Make some of them positive.")
+    return weights
 
 
 def _array(y: Any) -> np.ndarray:

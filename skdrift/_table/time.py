@@ -1,6 +1,7 @@
 """The time column, as a number that runs from 0 to 1 over the training rows."""
 
 import datetime as dt
+import re
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .dates import COMPACT, DateFormat, date_format, is_date
+from .dates import COMPACT, DateFormat, is_date
 from .durations import as_step, calendar_edges, seconds_in
-from .frame import Column, Table, distinct
+from .frame import Column, Table, distinct, integer_labels
 from .locate import fetch, locate
-from .numbers import NumberFormat, number_format, spell, tidy
+from .numbers import NumberFormat, spell
 from .strays import find_new_strays, find_strays
 from .zones import Zone, as_datetimes
+
+YEAR_DOT_MONTH = re.compile(r"(?:18|19|20)\d\d\.(?:0[1-9]|1[0-2]?)")
+PACKED = re.compile(rf"{COMPACT.pattern}|\d{{4}}\.0[1-9]")
 
 FEW_TIMES = 32  # Up to this many distinct times, each is a period of its own.
 AUTO_PERIODS = 10
@@ -27,7 +31,8 @@ class TimeAxis:
 
     ``t = (time - origin) / extent``, with dates in microseconds. A single training
     time has t = 0, and an extent of one day or one unit. ``step`` is the mean
-    distance in t between distinct training times.
+    distance in t between distinct training times, and ``labels`` are the columns'
+    names if those are integers.
 
     Examples
     --------
@@ -45,6 +50,7 @@ class TimeAxis:
     is_duration: bool = False
     zone: Zone = Zone()
     step: float = 0.0
+    labels: tuple[int, ...] = ()
 
     @classmethod
     def fit(cls, X: Any, time_column: Any) -> "TimeAxis":
@@ -61,11 +67,11 @@ class TimeAxis:
         origin, extent = float(times.min()), float(np.ptp(times)) or one
         n_steps = len(pd.unique(times)) - 1
         step, is_duration = 1 / n_steps if n_steps else np.inf, column.dtype.kind == "m"
-        axis = cls(name, position, form, origin, extent, is_duration, zone, step)
+        rest = is_duration, zone, step, integer_labels(table.native)
+        axis = cls(name, position, form, origin, extent, *rest)
         if len(strays := find_strays(times)):
             t = (times - origin) / extent
-            rest = np.delete(t, strays)
-            axis._refuse(t, strays, rest.min(), rest.max())
+            axis._refuse(t, strays, np.delete(t, strays))
         return axis
 
     @property
@@ -90,13 +96,13 @@ class TimeAxis:
         return t, as_datetimes(times + self.zone.offset(times, written))
 
     def check_new(self, t: np.ndarray, newest: float) -> None:
-        """Refuse stray times among new labels. ``newest`` is the last label's so far."""
+        """Refuse stray times among new labels. ``newest`` is the latest so far."""
         newest = max(newest, 1.0)
         pause = self.length(MAX_PAUSE) if self.is_date and len(t) == 1 else 0.0
         if len(strays := find_new_strays(t, newest, self.step, pause)):
             rest = np.append(np.delete(t, strays), [0, newest])
             advice = " If it is right, pass it along with more rows of its time."
-            self._refuse(t, strays, rest.min(), rest.max(), advice)
+            self._refuse(t, strays, rest, advice)
 
     def local(self, t: Any) -> np.ndarray:
         """The wall clock at times on an axis of dates, as datetime64."""
@@ -120,7 +126,7 @@ class TimeAxis:
         return pd.Index(map(pd.Timestamp.tz_convert, utc, zones), dtype=object)
 
     def _times(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        column = fetch(Table.of(X), self.name, self.position)
+        column = fetch(Table.of(X, self.labels), self.name, self.position)
         label = _label(self.name, self.position)
         times, written = _read(self.format, column, label)
         if written is not None:
@@ -128,9 +134,9 @@ class TimeAxis:
         return times, written
 
     def _refuse(
-        self, t: np.ndarray, strays: np.ndarray, low: float, high: float, more: str = ""
+        self, t: np.ndarray, strays: np.ndarray, rest: np.ndarray, more: str = ""
     ) -> None:
-        shown = np.r_[low, high, t[strays[:5]]]
+        shown = np.r_[rest.min(), rest.max(), t[strays[:5]]]
         if self.is_date:
             texts = np.datetime_as_string(self.local(shown), "auto").tolist()
         else:
@@ -209,25 +215,46 @@ class TimeAxis:
 
 
 def _time_format(column: Column, label: Any) -> DateFormat | NumberFormat:
-    """Numbers are plain numbers, unless every one spells a date, as 20240131 does."""
-    if column.dtype.kind == "M":
-        return DateFormat()
-    if column.dtype.kind not in "biufm":
-        sample = [value for value in distinct(column[:200], label)[0] if value]
-        if 2 * sum(map(_is_number, sample)) < len(sample):
-            return date_format(column, label)
-    first = str(column[0]).strip().removesuffix(".0")
-    if COMPACT.fullmatch(first):
-        values = distinct(column, label)[0]
-        if all(is_date(value) for value in values if value is not None):
-            return DateFormat(compact=True)
-    return number_format(column, label)
+    """Numbers are plain numbers, unless they spell dates, as 20240131 does."""
+    if column.dtype.kind in "mM":
+        return DateFormat() if column.dtype.kind == "M" else NumberFormat()
+    sample = [value for value in distinct(column[:200], label)[0] if value]
+    is_numeric = 2 * sum(map(_is_number, sample)) >= len(sample)
+    is_packed = any(PACKED.fullmatch(str(value).strip()) for value in sample)
+    if is_numeric and not is_packed and column.dtype.kind in "biuf":
+        return NumberFormat()
+    values = [value for value in distinct(column, label)[0] if value is not None]
+    if not is_numeric:
+        return DateFormat.learn(values, label)
+    if is_packed:
+        texts = [str(value).strip() for value in values]
+        if (
+            all(map(YEAR_DOT_MONTH.fullmatch, texts))
+            and len({t[:4] for t in texts}) > 1
+        ):
+            raise ValueError(
+                f"The time column {label!r} seems to hold years and months, such as "
+                f"{texts[0]}, and not fractions of a year. Use pandas.to_datetime("
+                f"X[{label!r}].astype(float).map('{{:.2f}}'.format), format='%Y.%m')."
+            )
+        sample = texts[:: 1 + len(texts) // 500]
+        if _mostly(sample, COMPACT.fullmatch):
+            form = DateFormat.learn(sample, label, compact=True)
+            weeks = form.weeks and _mostly(sample, lambda t: "01" <= t[4:6] <= "53")
+            if weeks or _mostly(sample, is_date):  # The others are typos, to be named.
+                return DateFormat(compact=True, weeks=weeks)
+    return NumberFormat.learn(values)
+
+
+def _mostly(texts: list[str], test: Any) -> bool:
+    return sum(not test(text) for text in texts) <= len(texts) // 20
 
 
 def _is_number(value: Any) -> bool:
     if not isinstance(value, str):
-        return not is_date(value) or isinstance(value, Real)
-    return spell(tidy(value)) is not None
+        return isinstance(value, Real) or not is_date(value)
+    number = spell(value)  # "2019 Jan" looks like a number with a unit.
+    return number is not None and not (number.unit and is_date(value))
 
 
 def _read(
@@ -242,7 +269,7 @@ def _read(
 
 def _complete(times: np.ndarray, label: Any) -> np.ndarray:
     finite = np.isfinite(times)
-    if not finite.all():
+    if np.count_nonzero(finite) < len(times):
         rows = np.flatnonzero(~finite)
         problem = "missing (NaN or NaT)" if np.isnan(times[rows[0]]) else "infinite"
         raise ValueError(

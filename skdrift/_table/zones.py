@@ -1,6 +1,7 @@
 """Time zones: from instants in UTC to the wall clock, and back."""
 
 import datetime as dt
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from .frame import FEW_ROWS, Column
 
+EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 HOUR = 3600e6  # Instants and offsets are in microseconds.
 MAX_CHANGES = 400  # With more, rows come from many places, and share no clock.
 
@@ -56,9 +58,9 @@ class Zone:
         return bool(self.name or self.offsets)
 
     def check(self, written: np.ndarray, label: Any) -> None:
-        """Refuse a mix of times with and without a zone: the shift is anyone's guess."""
+        """Refuse a mix of times with a zone and times without one."""
         wrong = np.isnan(written) == self.is_aware
-        if self.optional or not wrong.any():
+        if self.optional or not np.count_nonzero(wrong):
             return
         has, had, cure = ("a", "none", "None")
         if self.is_aware:
@@ -72,8 +74,8 @@ class Zone:
     def offset(self, utc: np.ndarray, written: np.ndarray | None = None) -> Any:
         """The wall clock minus UTC, at each instant."""
         if self.name and len(utc) <= FEW_ROWS:
-            times = (pd.Timestamp(np.datetime64(int(u), "us"), tz="UTC") for u in utc)
-            ahead = [time.tz_convert(self.name).utcoffset() for time in times]
+            times = (EPOCH + dt.timedelta(microseconds=u) for u in utc.tolist())
+            ahead: Any = (t.astimezone(_tzinfo(self.name)).utcoffset() for t in times)
             return np.array([1e6 * offset.total_seconds() for offset in ahead])
         if self.name:
             times = pd.DatetimeIndex(as_datetimes(utc), tz="UTC").tz_convert(self.name)
@@ -96,6 +98,11 @@ class Zone:
 
 def as_datetimes(microseconds: Any) -> np.ndarray:
     return np.asarray(microseconds).astype(np.int64).view("M8[us]")
+
+
+@functools.cache
+def _tzinfo(name: str) -> dt.tzinfo:
+    return pd.DatetimeTZDtype(tz=name).tz
 
 
 def _name(zone: Any) -> str | None:

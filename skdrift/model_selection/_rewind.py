@@ -14,9 +14,19 @@ TOLERANCE = 1e-10
 
 
 def rewind(
-    axis: TimeAxis, t: float, duration: Any, name: str, repeats: int = 1
+    axis: TimeAxis,
+    t: float,
+    duration: Any,
+    name: str,
+    repeats: int = 1,
+    *,
+    times: np.ndarray | None = None,
 ) -> float:
-    """The time ``repeats`` durations before ``t``. Days and months are local."""
+    """The time ``repeats`` durations before ``t``. Days and months are local.
+
+    If the table's distinct ``times`` are monthly, as last business days are, a step of
+    months lands on that month's time, whichever day it is.
+    """
     if duration is None or duration == 0:
         return t
     try:
@@ -31,9 +41,11 @@ def rewind(
     months, days = (seconds_in(step) / seconds_in(unit) for unit in ("1MS", "1D"))
     if not isinstance(step, pd.Timedelta) and abs(months - round(months)) < 0.01:
         then = now - pd.DateOffset(months=repeats * round(months))
-        # From a month's last day, or last business day, go to the end of a month.
-        if (now + pd.offsets.BDay()).month != now.month and repeats:
-            then += pd.offsets.MonthEnd(0)
+        then += pd.offsets.MonthEnd(0) if now.is_month_end else pd.Timedelta(0)
+        if times is not None and axis.step >= axis.length("27D"):
+            same_month = axis.local(times).astype("M8[M]") == np.datetime64(then, "M")
+            if np.count_nonzero(same_month) == 1:
+                return float(times[same_month][0])
     elif days.is_integer():
         then = now - pd.Timedelta(days=repeats * days)
     else:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
@@ -93,7 +94,10 @@ class ForwardSplit(BaseCrossValidator):
             )
         if self.horizon is not None:
             steps = reversed(range(n_blocks))
-            return [rewind(axis, times[-1], self.horizon, "horizon", k) for k in steps]
+            return [
+                rewind(axis, times[-1], self.horizon, "horizon", k, times=times)
+                for k in steps
+            ]
 
         # End each block at the time whose rank is nearest its share of the rows ...
         seen, blocks = np.cumsum(counts), np.arange(n_blocks)
@@ -107,9 +111,10 @@ class ForwardSplit(BaseCrossValidator):
         self, axis: TimeAxis, t: np.ndarray, cut: float, last: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Masks of one fold's training and test rows."""
-        end, start = rewind(axis, cut, self.gap, "gap"), -np.inf
+        times = pd.unique(t)
+        end, start = rewind(axis, cut, self.gap, "gap", times=times), -np.inf
         if self.max_window is not None:
-            start = rewind(axis, end, self.max_window, "max_window")
+            start = rewind(axis, end, self.max_window, "max_window", times=times)
         t = t - TOLERANCE
         train, test = (start < t) & (t <= end), (cut < t) & (t <= last)
         window = "test window from {} to {}".format(*axis.instants([cut, last]))
