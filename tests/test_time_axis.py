@@ -272,6 +272,7 @@ def test_time_not_found(X, time_column, message):
         (["13/02/2024", "02/14/2024"], "both day and month first"),
         (["24-01-05", "24-01-06"], "no clear year"),
         (["2024-01-01", "2024-02-30"], "'2024-02-30'"),
+        ([f"2024-{n:02}" for n in (*range(1, 12), 21)], "'2024-21'"),
         (["2024-01-01", "today"], "'today'"),
         (["Jan 5", "Jan 6"], "'Jan 6', with no clear year"),
         (["2024-01-01 10:00 CST"], "CST"),
@@ -307,7 +308,12 @@ HOURS = pd.Series(pd.date_range("2024-02-27", "2024-04-03", freq="5h", tz="CET")
         lambda s: s,
         lambda s: s.astype(str),
         lambda s: s.astype(object),
-        lambda s: s.dt.tz_convert("dateutil/Europe/Paris"),
+        pytest.param(
+            lambda s: s.dt.tz_convert("dateutil/Europe/Paris"),
+            marks=pytest.mark.skipif(
+                pd.__version__ < "3", reason="pandas 2 fails on some dateutil zones"
+            ),
+        ),
         lambda s: s.convert_dtypes(dtype_backend="pyarrow"),
         pl.Series,
     ],

@@ -46,7 +46,7 @@ class Categories:
         for value, count in zip(values, np.bincount(rows).tolist(), strict=False):
             counts[category_of(value, name)] += count
         counts.pop("", None)
-        # Among many categories, one seen once is an identifier: nothing to learn or keep.
+        # Among many categories, one seen once is an identifier, with nothing to learn.
         least = 1 if len(counts) <= FEW_LEVELS else 2
         kept = sorted((-n, key) for key, n in counts.items() if n >= least)
         return cls({key: code for code, (_, key) in enumerate(kept[:MAX_CATEGORIES])})

@@ -33,7 +33,7 @@ FORMATS = {
 MONTHS = "january february march april may june july august september october "
 MONTHS += "november december"
 NAMES = {m[:n]: k for k, m in enumerate(MONTHS.split(), 1) for n in (3, 4, 9)}
-FIELD = re.compile(r"[qw]?\d+|[qw](?=[qw]\d)|[^\W\d_]+")
+FIELD = re.compile(r"[qw]?\d+|[qw](?=[qw]\d)|[^\W\d_]+|[^-/.,' \w]")
 FILLER = re.compile(
     r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|[mqw]|[年月日]"
 )
@@ -82,12 +82,14 @@ class DateFormat:
                 shapes[shape][fields] = text
         years = set()
         for shape in sorted(shapes.keys() & {"nnn", "nbn", "bnn", "bn", "nb", "qn"}):
-            fields = sorted(shapes[shape])
-            years |= {field[0 if shape == "nb" else -1] for field in fields}
-            if _year_may_be_day(shape, fields):
-                raise _error(name, shapes[shape][fields[-1]], "with no clear year")
-        pairs = shapes["Yn"]  # Weeks go past 13, and there is more than one a year.
-        weeks = any(n > 13 for _, n in pairs) and len(dict(pairs.keys())) < len(pairs)
+            days = sorted(shapes[shape])
+            years |= {day[0 if shape == "nb" else -1] for day in days}
+            if _year_may_be_day(shape, days):
+                raise _error(name, shapes[shape][days[-1]], "with no clear year")
+        pairs = shapes["Yn"]
+        # Many weeks go past 12, unlike typos, and several share a year, unlike 2019-20.
+        weeks = sum(n > 12 for _, n in pairs) > max(2, len(pairs) / 10)
+        weeks = weeks and len({year for year, _ in pairs}) < len(pairs)
         day_first = _day_first(shapes["nnY"] | shapes["nnn"], name)
         return cls(day_first, compact, weeks, _first_year(years))
 
