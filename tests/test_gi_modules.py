@@ -1,11 +1,13 @@
 """A user's own module inside the GI estimators."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parametrizations
 
 from skdrift import GIClassifier, GIRegressor
 from skdrift.nn import TimeMLP
@@ -53,6 +55,34 @@ class Shifted(TimeMLP):
 class Preset(TimeMLP):
     def __init__(self, n_features, n_outputs):
         super().__init__(n_features, n_outputs, hidden=(16,))
+
+
+class Tied(Plain):
+    def __init__(self, n_features, n_outputs):
+        one, other = nn.Linear(16, 16), nn.Linear(16, 16)
+        other.weight = one.weight
+        super().__init__(n_features, n_outputs)
+        self.middle = nn.Sequential(one, other)
+
+
+class Attention(nn.TransformerEncoderLayer):
+    def __init__(self, width):
+        super().__init__(width // 2, 2, 8, dropout=0, batch_first=True)
+
+    def forward(self, h):
+        return super().forward(h.view(len(h), 2, -1)).flatten(1)
+
+
+class Recurrent(nn.LSTM):
+    def __init__(self, width):
+        super().__init__(width, width, batch_first=True)
+
+    def forward(self, h):
+        return h + super().forward(h[:, None])[0][:, 0]
+
+
+def wrapped(wrap):
+    return lambda width: wrap(nn.Linear(width, width))
 
 
 def built(recipe, *args, **kwargs):
@@ -125,6 +155,39 @@ def test_exact_derivatives_train_through_batch_norm(table, quick, objective):
     )
     X, y = table
     assert model.fit(X, np.c_[y, -y]).score(X, np.c_[y, -y]) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
+@pytest.mark.parametrize(
+    "middle",
+    [
+        pytest.param(wrapped(nn.utils.spectral_norm), id="spectral hook"),
+        pytest.param(wrapped(nn.utils.weight_norm), id="weight norm hook"),
+        pytest.param(wrapped(parametrizations.spectral_norm), id="spectral"),
+        pytest.param(wrapped(parametrizations.weight_norm), id="weight norm"),
+        pytest.param(wrapped(parametrizations.orthogonal), id="orthogonal"),
+        pytest.param(
+            wrapped(partial(torch.compile, backend="aot_eager")), id="compiled"
+        ),
+        Attention,
+        Recurrent,
+    ],
+)
+def test_exact_derivatives_train_through_any_layer(table, quick, middle):
+    module = built(Plain, WIDTH, 1, middle=middle)
+    quick |= {"delta_steps": 1, "gi_weight": "auto", "max_epochs": 3}
+    assert GIRegressor(module, **quick).fit(*table).score(*table) > 0.7
+
+
+def test_a_compiled_module_trains_as_the_plain_one_and_stays_tied(table, quick):
+    module, X = built(Tied, WIDTH, 1), table[0]
+    plain, compiled = (
+        GIRegressor(each, delta_steps=1, **quick).fit(*table)
+        for each in (module, torch.compile(module, backend="aot_eager"))
+    )
+    np.testing.assert_array_equal(compiled.predict(X), plain.predict(X))
+    one, other = compiled.module_.middle
+    assert one.weight is other.weight and compiled.score(*table) > 0.8
 
 
 def test_a_class_gets_the_widths_and_its_own_parameters(table, quick):

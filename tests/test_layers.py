@@ -89,7 +89,7 @@ def test_linearize_factors_the_jacobian_in_the_head(form):
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_the_padded_product_of_training_equals_the_separate_layers(n_outputs):
     net = scrambled(TimeMLP(3, n_outputs, **TimeMLP.hints.drifts["irregular"]), 0.1)
-    x, t, found = draw(9, 3), draw(9, 1), []
+    x, t, found = draw(40, 3), draw(40, 1), []
     for training in True, False:
         output = net.train(training)(x, t)
         found.append([output, *torch.autograd.grad(output.sum(), net.parameters())])

@@ -162,11 +162,32 @@ def test_only_the_plain_term_trains_batch_norm(batch, steps):
 
     value, twin = loss(1)
     assert twin.layers[1].num_batches_tracked == 1
-    # The running statistics are those from before or after the plain pass.
-    either = [
-        interpolated(m.eval(), *batch, start()) for m in (copy.deepcopy(module), twin)
-    ]
-    assert min(abs(value - loss(0)[0] - term) for term in either) < 1e-3
+    term = interpolated(copy.deepcopy(module).eval(), *batch, start())
+    assert abs(value - loss(0)[0] - term) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda *terms: gi_loss(*terms, generator=seed()),
+        lambda *terms: gi_loss(*terms, delta_steps=1, delta_lr=0, generator=seed()),
+        grad_reg_loss,
+    ],
+    ids=["difference", "exact", "grad_reg"],
+)
+def test_the_gradient_under_batch_norm_is_that_of_the_loss(batch, loss):
+    module = Curved(batch[2].shape[1], nn.BatchNorm1d(8, momentum=0.5))
+    direction = torch.randn_like(module.layers[0].weight)
+
+    def moved(step):
+        twin = copy.deepcopy(module)
+        twin.layers[0].weight.data += step * direction
+        return loss(twin, squared, *batch), twin.layers[0].weight
+
+    (gradient,) = torch.autograd.grad(*moved(0))
+    assert_close(
+        (gradient * direction).sum(), (moved(1e-6)[0] - moved(-1e-6)[0]) / 2e-6
+    )
 
 
 def test_the_timeless_shortcut_equals_the_plain_path(batch):

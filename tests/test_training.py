@@ -4,8 +4,10 @@ import pickle
 import random
 import signal
 import warnings
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from skorch import callbacks
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from skdrift import GIClassifier, GIRegressor
+from skdrift._training import Batch, Batches, Rows, on_cpu
 
 
 class Watch(callbacks.Callback):
@@ -26,7 +29,9 @@ class Watch(callbacks.Callback):
 
     def on_grad_computed(self, net, **kwargs):
         grads = [p.grad for p in net.module_.parameters() if p.grad is not None]
-        net.history.record("norm", float(torch.nn.utils.get_total_norm(grads)))
+        net.history.record(
+            "norm", float(torch.cat([g.flatten() for g in grads]).norm())
+        )
         net.history.record("rate", net.optimizer_.param_groups[0]["lr"])
         net.history.record("decay", net.optimizer_.param_groups[0]["weight_decay"])
         net.history.record("tag", self.tag)
@@ -100,7 +105,27 @@ def test_a_scheduler_sets_the_rate(table, quick):
     halve = callbacks.LRScheduler("StepLR", step_size=1, gamma=0.5)
     model = GIRegressor(lr=0.02, callbacks=[halve, Watch()], **quick).fit(*table)
     np.testing.assert_allclose(column(model, "rate"), 0.02 / 2 ** np.arange(5))
-    assert column(model, "rate", "finetune")[0] < 0.02
+    assert column(model, "rate", "finetune") == pytest.approx([0.02 / 2**5])
+
+
+@pytest.mark.parametrize(
+    "step_every, total", [("epoch", 5), ("epoch", 6), ("batch", 7)]
+)
+def test_a_cycle_runs_once_and_leaves_finetuning_a_rate(
+    table, quick, step_every, total
+):
+    cycle = callbacks.LRScheduler(
+        torch.optim.lr_scheduler.OneCycleLR,
+        step_every=step_every,
+        max_lr=0.02,
+        total_steps=total,
+    )
+    model = GIRegressor(callbacks=[cycle, Watch()], **quick).fit(*table)
+    (last,) = column(model, "rate", "finetune")
+    if step_every == "epoch":
+        rates = [*column(model, "rate"), last][:total]
+        np.testing.assert_allclose(rates, cycle.simulate(total, 1.0))
+    assert total == 6 or 1e-4 < last < 0.2 * 0.02
 
 
 @pytest.mark.parametrize(
@@ -128,8 +153,86 @@ def test_gradients_are_clipped_in_both_stages(table, quick):
 def test_a_checkpoint_loads_into_the_module(table, quick, tmp_path, monitor):
     save = callbacks.Checkpoint(monitor, dirname=tmp_path)
     model = GIRegressor(callbacks=[save], **quick).fit(*table)
-    model.module_.load_state_dict(torch.load(tmp_path / "params.pt"))
+    model.module_.load_state_dict(torch.load(tmp_path / "params.pt", weights_only=True))
     assert model.score(*table) > 0.8
+
+
+@pytest.mark.parametrize("event_name", ["event_cp", None])
+def test_the_best_checkpoint_is_reloaded_and_then_finetuned(
+    table, quick, usual, tmp_path, event_name
+):
+    save = callbacks.Checkpoint(
+        dirname=tmp_path, load_best=True, event_name=event_name, f_pickle="net.pkl"
+    )
+    (X, y), model = table, GIRegressor(callbacks=[save], **quick)
+    np.testing.assert_allclose(model.fit(X, y).predict(X), usual.predict(X), atol=1e-4)
+    assert column(model, "epoch", "finetune") == [6]
+    # Too few rows to validate on: the files are those of the fit above.
+    assert model.fit(X[:150], -y[:150]).score(X[:150], -y[:150]) > 0.7
+
+
+def test_a_checkpoint_takes_a_stage_back_to_its_saved_epoch(table, quick, tmp_path):
+    class Keep(callbacks.Callback):
+        def __init__(self, heads):
+            self.heads = heads
+
+        def on_epoch_begin(self, net, **kwargs):
+            self.heads.append(net.module_.head.weight.detach().clone())
+
+    save = callbacks.Checkpoint(
+        lambda net: len(net.history) == 2, dirname=tmp_path, load_best=True
+    )
+    heads = []
+    model = GIRegressor(callbacks=[save, Keep(heads)], **quick).fit(*table)
+    saved = torch.load(tmp_path / "params.pt", weights_only=True)["head.weight"]
+    assert heads[5].equal(saved) and not model.module_.head.weight.float().equal(saved)
+    assert [epoch["epoch"] for epoch in model.history_] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_logger_writes_to_the_users_writer_and_closes_it_once(table, quick):
+    writer = Mock()
+    logger = callbacks.TensorBoard(writer)
+    before = dict(vars(logger))
+    GIRegressor(callbacks=[logger], **quick).fit(*table)
+    *writes, last = writer.method_calls
+    assert {write.kwargs["global_step"] for write in writes} == {1, 2, 3, 4, 5, 6}
+    assert last == call.close() and vars(logger) == before
+
+
+def test_a_callback_keeps_no_state_and_may_refer_to_another(table, quick, tmp_path):
+    class Count(callbacks.Callback):
+        def __init__(self, log):
+            self._log, self.seen = log, Counter()
+
+        def on_train_end(self, net, **kwargs):
+            self.seen["ends"] += 1
+            self._log.append((self.seen["ends"], len(net.history)))
+
+    log, save = [], callbacks.TrainEndCheckpoint(dirname=tmp_path)
+    given = [Count(log), save, callbacks.LoadInitState(save)]
+    model = GIRegressor(callbacks=given, **quick).fit(*table)
+    saved = torch.load(tmp_path / "train_end_params.pt", weights_only=True)
+    assert model.module_.head.weight.float().equal(saved["head.weight"])
+    model.fit(*table)  # It goes on from the first fit's files.
+    assert log == [(1, 6), (1, 12)] and not given[0].seen
+
+
+def test_the_fast_loop_takes_the_steps_of_skorch_and_torch(table, quick, usual):
+    watched = GIRegressor(callbacks=[Watch()], **quick).fit(*table)
+    torch.testing.assert_close(watched.module_.state_dict(), usual.module_.state_dict())
+    for key in "train_loss", "valid_loss", "train_batch_count":
+        assert column(watched, key) == pytest.approx(column(usual, key))
+
+
+@pytest.mark.parametrize("n, width", [(1, 1), (7, 0), (101, 3), (101, 20_000)])
+def test_batches_are_even_slices_of_one_shuffle(n, width):
+    number = np.arange(n)
+    table = Batch.of(np.zeros((n, width)), number, number[:, None], number)
+    rows, generator = Rows(table, torch.arange(n)), torch.Generator()
+    batches = Batches(rows, 4, generator.manual_seed(0))
+    found = [y[:, 0].tolist() for _, y in batches]
+    order = torch.randperm(n, generator=generator.manual_seed(0))
+    assert found == [part.tolist() for part in order.tensor_split(len(batches))]
 
 
 def test_other_callbacks_of_skorch(table, quick, capsys):
@@ -257,6 +360,19 @@ def test_another_default_dtype(table, quick, drift):
         model = GIRegressor(**quick | {"drift": drift}).fit(*table).adapt(*table)
         assert np.isfinite(model.predict_interval(table[0])).all()
     assert model.score(*table) > 0.9
+
+
+@pytest.mark.parametrize("drift", ["irregular", "smooth"])
+def test_training_ignores_the_default_device(table, quick, drift):
+    X, y = table
+    settings = quick | {"drift": drift, "max_epochs": 1}
+    expected = GIRegressor(**settings).fit(X, y).predict(X)
+    with torch.device("meta"):
+        with on_cpu():
+            model = GIRegressor(**settings).fit(X, y)
+        np.testing.assert_array_equal(model.predict(X), expected)
+        assert np.isfinite(model.adapt(X, y).predict_interval(X)).all()
+        assert torch.empty(0).is_meta
 
 
 def test_fits_in_threads_do_not_disturb_each_other(table, quick, usual):

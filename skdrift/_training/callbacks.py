@@ -3,12 +3,18 @@
 import copy
 import inspect
 import math
+from collections.abc import MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
+import numpy as np
 from skorch import NeuralNet
 from skorch.callbacks import Checkpoint, EarlyStopping, LRScheduler, PassthroughScoring
+from torch import Tensor
 
 from .data import Rows
+
+# What a callback may make for itself, and then change in place.
+STATE = MutableSequence, MutableMapping, MutableSet, np.ndarray, Tensor
 
 
 class StagedNet(NeuralNet):
@@ -110,7 +116,7 @@ def copy_callbacks(given: dict[str, Any]) -> dict[str, Any]:
             twin = copies[id(value)] = copy.copy(value)
             arguments = inspect.signature(type(value)).parameters
             for name, part in vars(value).items():
-                is_state = name not in arguments and type(part) in (list, dict, set)
+                is_state = name.strip("_") not in arguments and isinstance(part, STATE)
                 vars(twin)[name] = copy.deepcopy(part) if is_state else copied(part)
         return copies[id(value)]
 

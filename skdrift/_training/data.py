@@ -63,7 +63,8 @@ class Rows(torch.utils.data.Dataset):
         return self.table.t[self.index, 0].cpu()
 
     def take(self, which: Any = slice(None)) -> Batch:
-        index = self.index[which].reshape(-1).to(self.table.x.device)
+        index = self.index[which].reshape(-1)
+        index = index.to(self.table.x.device, non_blocking=True)
         return Batch(*(part.index_select(0, index) for part in self.table))
 
     def where(self, which: Any) -> "Rows":

@@ -69,7 +69,10 @@ class Net(StagedNet):
         if self.is_watched or not is_usual or options.keys() - FusedAdamW.OPTIONS:
             return super().initialize_optimizer(*args, **kwargs)
         del options["fused"]
-        self.prefixes_ = [*self.prefixes_, "optimizer"]  # Or skorch refuses its options.
+        self.prefixes_ = [
+            *self.prefixes_,
+            "optimizer",
+        ]  # Or skorch refuses its options.
         self.optimizer_ = FusedAdamW(list(self.module_.parameters()), **options)
         return self
 

@@ -34,9 +34,10 @@ def forecast(module: nn.Module, x: Tensor, t: Tensor) -> Tensor:
 
     It calls the module directly: skorch's loader is 50 times slower.
     """
-    with torch.no_grad():
-        output = torch.cat([module(*block) for block in blocks(module, x, t)])
-    return output.reshape(t.shape[0], -1).cpu()
+    # Inference mode is faster, but would spoil whatever a larger network may cache.
+    with torch.inference_mode() if hints_of(module).small else torch.no_grad():
+        outputs = [module(*block) for block in blocks(module, x, t)]
+    return torch.cat(outputs).reshape(t.shape[0], -1).cpu()
 
 
 @contextmanager

@@ -83,11 +83,12 @@ class Flow(nn.Module):
     def forward(self, x: Tensor, t: Tensor) -> Tensor:
         n_columns = self.velocity.shape[1]
         start, rest = x.tensor_split([n_columns], dim=1)
-        transposed, v = (self.rate * self.velocity).split([n_columns, 1])
-        # x(s) = x + Σₖ sᵏ/k! · Aᵏ⁻¹(Ax + v), for k from 1 to the order.
-        terms = [torch.addmm(v, start, transposed)]
+        a, v = (self.rate * self.velocity).T.split([n_columns, 1], dim=1)
+        # x(s) = x + Σₖ sᵏ/k! · Aᵏ⁻¹(Ax + v), for k from 1 to the order. Each row is a
+        # column here, since products and sums are slow along a short last axis.
+        terms = [torch.addmm(v, a, start.T)]
         for _ in range(self.order - 1):
-            terms.append(terms[-1].mm(transposed))
+            terms.append(a.mm(terms[-1]))
         k = torch.arange(1, self.order + 1, device=t.device).view(-1, 1, 1)
-        factors = ((2 * t - 1) / k).cumprod(0)
-        return torch.cat([start + (factors * torch.stack(terms)).sum(0), rest], dim=1)
+        factors = ((2 * t.T - 1) / k).cumprod(0)
+        return torch.cat([start + (factors * torch.stack(terms)).sum(0).T, rest], dim=1)

@@ -143,7 +143,7 @@ def _draw_delta(
     t: Tensor, limit: float, shared: bool, generator: torch.Generator | None
 ) -> Tensor:
     uniform = torch.rand(1 if shared else len(t), 1, generator=generator, device="cpu")
-    return (limit * (2 * uniform - 1)).to(t)
+    return (limit * (2 * uniform - 1)).to(t, non_blocking=True)
 
 
 def _ascend(

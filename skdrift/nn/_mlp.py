@@ -190,10 +190,18 @@ class TimeMLP(nn.Module):
         for layer, activation in zip(self.layers, self.activations, strict=True):
             h = layer(h)
             if fine is not None and embedding is not None:  # In the first layer only.
-                detail, fine = fine(embedding.bins(x)), None
-                h = h.index_add(0, torch.arange(len(detail), device=h.device), detail)
+                h, fine = _add_to_first(h, fine(embedding.bins(x))), None
             h = activation(h, tau) if isinstance(activation, TReLU) else activation(h)
         return h
+
+
+def _add_to_first(members: Tensor, values: Tensor) -> Tensor:
+    """``members[: len(values)] += values``, whose own backward pass is slow."""
+    count = values.shape[0]
+    if torch.is_grad_enabled():
+        return members.index_add(0, torch.arange(count, device=values.device), values)
+    members[:count].add_(values)
+    return members
 
 
 def _repeat(values: Tensor, copies: int) -> Tensor:

@@ -48,9 +48,12 @@ def hints_of(module: Any) -> Hints:
 
 
 def offers(module: Any, method: str) -> bool:
-    """Whether it has a shortcut, and no subclass has since overridden ``forward``."""
-    bodies = map(vars, type(module).__mro__)
-    return method in next(body for body in bodies if {"forward", method} & body.keys())
+    """Whether it has a shortcut, and no subclass has since changed the forward pass."""
+    bodies, names = (
+        map(vars, type(module).__mro__),
+        ("forward", "forward_members", method),
+    )
+    return method in next(body for body in bodies if any(n in body for n in names))
 
 
 def outputs(module: Any, x: Tensor, t: Tensor) -> Tensor:
@@ -72,9 +75,9 @@ def evaluating(module: nn.Module) -> Iterator[None]:
                 continue
             vars(part)["training"] = False  # Module.__setattr__ is slow for every step.
             stack.callback(vars(part).update, training=True)
-            # A training pass would overwrite the statistics that the graph has saved.
+            # A training pass would overwrite buffers that the graph has saved.
             for name, buffer in part._buffers.items():
-                if name.startswith("running_") and buffer is not None:
+                if buffer is not None and not nn.parameter.is_lazy(buffer):
                     part._buffers[name] = buffer.clone()
                     stack.callback(part._buffers.update, {name: buffer})
         yield
