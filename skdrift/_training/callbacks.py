@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 from skorch import NeuralNet
-from skorch.callbacks import Checkpoint, EarlyStopping, LRScheduler, PassthroughScoring
+from skorch.callbacks import (
+    Callback,
+    Checkpoint,
+    EarlyStopping,
+    LRScheduler,
+    PassthroughScoring,
+)
+from skorch.history import History
 from torch import Tensor
 
 from .data import Rows
@@ -23,6 +30,8 @@ class StagedNet(NeuralNet):
     But the stages' losses cannot be compared, so whatever picks a best epoch, or stops
     early, does so within each stage.
     """
+
+    history: History
 
     @property
     def is_watched(self) -> bool:
@@ -75,7 +84,7 @@ class StagedNet(NeuralNet):
                 if isinstance(callback, Checkpoint) and callback.event_name:
                     self.history.record(callback.event_name, False)
                 continue  # It watches validation rows, and this stage has none.
-            vars(self)["saved_"] = False  # skorch's __setattr__ is slow for every step.
+            self.saved_ = False
             try:
                 getattr(callback, method_name)(self, **kwargs)
             except KeyboardInterrupt:
@@ -117,7 +126,10 @@ def copy_callbacks(given: dict[str, Any]) -> dict[str, Any]:
             arguments = inspect.signature(type(value)).parameters
             for name, part in vars(value).items():
                 is_state = name.strip("_") not in arguments and isinstance(part, STATE)
-                vars(twin)[name] = copy.deepcopy(part) if is_state else copied(part)
+                if is_state:
+                    vars(twin)[name] = copy.deepcopy(part)
+                elif isinstance(part, Callback):
+                    vars(twin)[name] = copied(part)
         return copies[id(value)]
 
     callbacks = [

@@ -48,6 +48,8 @@ class Net(StagedNet):
     The module ends with averaged weights: the best on the validation rows, if any.
     """
 
+    prefixes_: list[str]
+
     def __init__(self, *args: Any, generator: torch.Generator, **kwargs: Any) -> None:
         super().__init__(*args, train_split=None, **kwargs)
         self.generator = generator

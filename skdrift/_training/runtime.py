@@ -1,4 +1,4 @@
-"""Runs torch, and leaves its global generator, threads and device as the caller had them."""
+"""Runs torch, and leaves its global generator, threads and device as they were."""
 
 import threading
 from collections.abc import Iterator
