@@ -2,12 +2,15 @@
 
 import copy
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
 FORMAT_VERSION = 1
+
+ADAPTING = threading.Lock()  # Updates from several threads take turns.
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

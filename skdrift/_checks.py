@@ -6,7 +6,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.utils import check_scalar
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
 
 
 def is_auto(value: Any) -> bool:
@@ -30,6 +31,20 @@ def check_number(
         wanted = "a whole number" if kind is Integral else "a finite number"
         raise ValueError(f"{name} must be {wanted}{auto * ' or auto'}, not {value!r}.")
     check_scalar(value, name, kind, min_val=low, max_val=high)
+
+
+def check_share(value: Any, name: str) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(
+            f"{name} must lie between 0 and 1, such as 0.9, not {value!r}."
+        )
+    return float(value)
+
+
+def draw_seed(random_state: Any) -> int:
+    if random_state is None:  # Fresh entropy: NumPy's own generator is the caller's.
+        return int(np.random.default_rng().integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def unknown_name(name: str, owner: str, known: Collection[str]) -> ValueError:

@@ -4,21 +4,24 @@ It checks the arguments, and freezes the parameters. A function then maps those 
 fitted state, which the estimator keeps in ``state_`` and asks for every answer.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import special
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ._base import Estimator, atomic
-from ._checks import unknown_name
+from ._checks import check_option, check_share, draw_seed, unknown_name
+from ._online.likelihood import LOSSES, Likelihood, all_logits
 from ._table import check_table, check_targets, check_weights, take_rows
-from ._training import Labels, Numbers, Target, Trainer, TrainingSettings
+from ._training import Labels, Numbers, Target, Trainer, TrainingSettings, on_cpu
 
 ROUTES = ("module__", "optimizer__", "callbacks__")
 
@@ -59,7 +62,11 @@ class NetworkEstimator(Estimator):
     encoder_ = fitted("encoder")
     time_axis_ = fitted("encoder.time_")
 
+    _target_type: Any
+    _unknown: Sequence[str] = ()
+
     @atomic
+    @on_cpu()
     @torch.inference_mode(False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table with a time column.
@@ -72,6 +79,7 @@ class NetworkEstimator(Estimator):
         sample_weight : array-like of shape (n,), optional
             Rows of weight 0 are ignored.
         """
+        self._refuse_unknown()
         training = TrainingSettings(
             self.max_epochs,
             self.lr,
@@ -85,17 +93,13 @@ class NetworkEstimator(Estimator):
         X, y, weight = self._read(X, y, sample_weight, reset=True)
         data = Data.of(X, y, weight, self._fit_target(y, weight))
         with torch.autocast(torch.device(self.device).type, enabled=False):
-            self.state_ = self._fit_state(data, training, _seed(self.random_state))
+            self.state_ = self._fit_state(data, training, draw_seed(self.random_state))
         return self
 
     def module_inputs(self, X: Any) -> tuple[Tensor, Tensor]:
         """The ``x`` and ``t`` that ``module_`` is given for the rows of a table."""
-        return self._state.module_inputs(self._table(X))
-
-    _inputs = module_inputs
-
-    def _outputs(self, X: Any) -> Tensor:
-        return torch.from_numpy(self._state.outputs(self._table(X)))
+        with on_cpu():
+            return self._state.module_inputs(self._table(X))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, the routed ones included."""
@@ -128,15 +132,19 @@ class NetworkEstimator(Estimator):
         return X, y, check_weights(sample_weight, len(y))
 
     def _route(self, routed: dict[str, Any]) -> None:
-        for name in routed:
-            if not name.startswith(ROUTES):
-                argument = name.partition("_")[2].lstrip("_")  # As in module_width.
-                known = [*self._get_param_names(), *(r + argument for r in ROUTES)]
-                raise unknown_name(name, type(self).__name__, known)
         vars(self).update(routed)
+        if unknown := [name for name in routed if not name.startswith(ROUTES)]:
+            self._unknown = unknown  # scikit-learn wants errors left to fit.
 
     def _routed(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k.startswith(ROUTES)}
+        state = vars(self).items()
+        return {k: v for k, v in state if k.startswith(ROUTES) or k in self._unknown}
+
+    def _refuse_unknown(self) -> None:
+        for name in self._unknown:
+            argument = name.partition("_")[2].lstrip("_")  # As in module_width.
+            known = [*self._get_param_names(), *(route + argument for route in ROUTES)]
+            raise unknown_name(name, type(self).__name__, known)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -148,26 +156,35 @@ class Regression(MultiOutputMixin, RegressorMixin):
     """Makes a network estimator predict one or several numbers."""
 
     _target_type = Numbers
+    _state: Any
+    _table: Any
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row's target at its own time."""
         state = self._state
-        return state.target.decode(state.outputs(self._table(X)))
+        return state.target.decode(
+            state.target.likelihood.mean(state.outputs(self._table(X)))
+        )
 
     def _fit_target(self, y: np.ndarray, weight: np.ndarray) -> Numbers:
-        return Numbers.fit(y, weight, self.loss)
+        check_option(self.loss, "loss", LOSSES)
+        quantile = (
+            check_share(self.quantile, "quantile") if self.loss == "quantile" else 0.5
+        )
+        return Numbers.fit(y, weight, Likelihood(self.loss, quantile))
 
 
 class Classification(ClassifierMixin):
     """Makes a network estimator predict one of two or more classes."""
 
     _target_type = Labels
+    _state: Any
+    _table: Any
     classes_ = fitted("target.classes")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, for each row at its own time."""
-        logits = torch.from_numpy(self._logits(X))
-        return self._state.target.probabilities(logits).numpy()
+        return special.softmax(all_logits(self._logits(X)), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
@@ -179,9 +196,3 @@ class Classification(ClassifierMixin):
 
     def _fit_target(self, y: np.ndarray, weight: np.ndarray) -> Labels:
         return Labels.fit(y, weight, self.class_weight)
-
-
-def _seed(random_state: Any) -> int:
-    if random_state is None:  # Fresh entropy: numpy's own is the caller's.
-        return int(np.random.default_rng().integers(2**31))
-    return int(check_random_state(random_state).randint(2**31))

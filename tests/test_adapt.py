@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skdrift import GIClassifier, GIRegressor, JacobianKernel, LinearizedRegressor
-from skdrift._tracking.wander import Wander, regress
 from skdrift.model_selection import backtest
 
 

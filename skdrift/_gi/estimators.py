@@ -1,20 +1,18 @@
 """GIRegressor and GIClassifier."""
 
-import threading
 from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from .._checks import check_number
+from .._base import ADAPTING
+from .._checks import check_share
 from .._neural import Classification, Data, NetworkEstimator, Regression, fitted
 from .._training import TrainingSettings
 from .fit import fit_model
 from .model import Model
 from .settings import Settings
-
-_ADAPTING = threading.Lock()  # Updates from several threads take turns.
 
 
 class GIEstimator(NetworkEstimator):
@@ -24,13 +22,14 @@ class GIEstimator(NetworkEstimator):
     extrapolation_ = fitted("hyperparameters.extrapolation")
     gi_weight_ = fitted("hyperparameters.gi_weight")
     max_delta_ = fitted("hyperparameters.max_delta")
-    seasons_ = fitted("seasons")
+    seasons_ = fitted("encoder.durations")
+    entity_columns_ = fitted("encoder.entity_columns")
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from newly labelled rows, in closed form.
+        """Learn from newly labelled rows, without training again.
 
-        The cost is bounded, however many rows came before. Late rows, older than those
-        of an earlier call, count for less the older they are.
+        It updates each series' history, and a correction that all rows share. Late
+        rows, older than those of an earlier call, count for less the older they are.
 
         Parameters
         ----------
@@ -38,12 +37,12 @@ class GIEstimator(NetworkEstimator):
             The rows, in any order. Give each row once.
         y : array-like
         sample_weight : array-like of shape (n,), optional
-            How many ordinary rows each one counts as.
+            On the same scale as the weights of ``fit``.
         """
         target = self._state.target
         data = Data.of(*self._read(X, y, sample_weight, reset=False), target)
         if len(data.y):
-            with _ADAPTING:
+            with ADAPTING:
                 self.state_ = self._state.adapted(data)
         return self
 
@@ -67,8 +66,17 @@ class GIRegressor(Regression, GIEstimator):
     time_column : str, int or None, default=None
         The name or position of the time column. None means the frame's only datetime
         column, or its ``DatetimeIndex``.
-    loss : {"squared_error", "absolute_error", "huber"}, default="squared_error"
-        Huber's loss turns from squared to absolute at one standard deviation of y.
+    loss : str, default="squared_error"
+        Or ``"absolute_error"``, ``"huber"``, ``"quantile"``, ``"poisson"``, ``"gamma"``
+        or ``"tweedie"``. Huber's loss turns from squared to absolute at one standard
+        deviation of y. The last three have a log link, and Tweedie's power is 1.5.
+    quantile : float, default=0.5
+        The quantile to predict, with ``loss="quantile"``.
+    history : bool or "auto", default="auto"
+        Give each row decayed means of its series' earlier labels. "auto" does so for
+        the default network, if the table has several series.
+    entity_columns : "auto" or list, default="auto"
+        The names or positions of the columns that name a series.
     objective : {"gi", "erm", "grad_reg", "time_perturb"}, default="gi"
         What fine-tuning minimises: the GI loss, or one of its ablations.
     gi_weight : float or "auto", default="auto"
@@ -87,12 +95,13 @@ class GIRegressor(Regression, GIEstimator):
         embeds each column finely and lets time wiggle; "smooth" moves the inputs along
         a learned flow.
     extrapolation : float or "auto", default="auto"
-        How far to trust the trend: 0 holds time still after the last training row,
-        and 1 lets it run. It stops half a training span ahead. Seasons always go on.
+        How far to trust a trend: 0 holds time still after the last training row, and
+        1 lets it run. With "auto" the level's trend goes on as far as its evidence
+        supports, and a holdout decides for the network. Seasons always go on.
     seasons : "auto" or list, default="auto"
         Periods whose sine and cosine join the features: durations, or numbers in a
         numeric time column's unit. "auto" takes them from the calendar and the data,
-        for the default network only.
+        for the default network only, along with special days.
     early_stopping : bool, default=True
         Hold short blocks of time out of pre-training, and keep the weights that do
         best on them. Not for smooth drift, nor with ``incremental``.
@@ -100,7 +109,6 @@ class GIRegressor(Regression, GIEstimator):
         Pre-train on one period after another, as the paper's IncFinetune-Time does.
     finetune_epochs : int or "auto", default="auto"
         Passes over the newest rows with the objective. "auto" is 0 if ``incremental``.
-        Unless it is 0, the level and gain then catch up with the very last rows.
     finetune_window : float, duration or "auto", default="auto"
         How far back those rows go: a fraction of the training span, or a duration.
         "auto" is half the span, or all of it for smooth drift.
@@ -128,8 +136,12 @@ class GIRegressor(Regression, GIEstimator):
 
     Attributes
     ----------
+    entity_columns_ : list
+        The columns whose series have a history.
     drift_ : str
-    extrapolation_, gi_weight_ : float
+    extrapolation_ : float
+        That of the network.
+    gi_weight_ : float
     max_delta_ : float
         As a fraction of the training span.
     seasons_ : list
@@ -139,7 +151,7 @@ class GIRegressor(Regression, GIEstimator):
     history_ : list of dict
         For each epoch: its stage, duration and losses, and what callbacks recorded.
     encoder_ : object
-        Turns a table into ``x`` and ``t``. Its ``names_`` names the columns of ``x``.
+        Turns a table into ``x`` and ``t``. Its ``names_`` names every column of ``x``.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if X has column names.
@@ -160,6 +172,9 @@ class GIRegressor(Regression, GIEstimator):
         *,
         time_column: str | int | None = None,
         loss: str = "squared_error",
+        quantile: float = 0.5,
+        history: bool | str = "auto",
+        entity_columns: Any = "auto",
         objective: str = "gi",
         gi_weight: float | str = "auto",
         max_delta: Any = "auto",
@@ -186,6 +201,9 @@ class GIRegressor(Regression, GIEstimator):
         self.module = module
         self.time_column = time_column
         self.loss = loss
+        self.quantile = quantile
+        self.history = history
+        self.entity_columns = entity_columns
         self.objective = objective
         self.gi_weight = gi_weight
         self.max_delta = max_delta
@@ -236,11 +254,7 @@ class GIRegressor(Regression, GIEstimator):
         coverage : float, default=0.9
             The share, between 0 and 1.
         """
-        check_number(coverage, "coverage", 0.0)
-        if not 0 < coverage < 1:
-            raise ValueError(
-                f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}."
-            )
+        check_share(coverage, "coverage")
         return self._state.interval(self._table(X), coverage)
 
 
@@ -275,6 +289,8 @@ class GIClassifier(Classification, GIEstimator):
         *,
         time_column: str | int | None = None,
         class_weight: dict | str | None = None,
+        history: bool | str = "auto",
+        entity_columns: Any = "auto",
         objective: str = "gi",
         gi_weight: float | str = "auto",
         max_delta: Any = "auto",
@@ -301,6 +317,8 @@ class GIClassifier(Classification, GIEstimator):
         self.module = module
         self.time_column = time_column
         self.class_weight = class_weight
+        self.history = history
+        self.entity_columns = entity_columns
         self.objective = objective
         self.gi_weight = gi_weight
         self.max_delta = max_delta

@@ -7,100 +7,133 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._checks import is_auto
 from .._neural import Data
-from .._table import TableEncoder
-from .._tracking import (
-    LOOK_BACK,
-    Bands,
-    Basis,
-    CatchUp,
-    Guess,
-    Noise,
-    Temperature,
-    Tracker,
-)
-from .._training import Batch, Labels, Rows, Trainer, forecast, threads
-from ..nn._protocol import hints_of
-from .model import Clock, Model, lesson_of, noise_of, with_seasons
-from .search import MAX_ROWS, MIN_ROWS, HoldoutSearch, is_older
-from .seasons import find_seasons
-from .settings import Settings
+from .._online.calibration import Bands, Temperature
+from .._online.filters import FilterBank
+from .._online.level import Level
+from .._training import Batch, Rows, Trainer, threads
+from .basis import Basis
+from .encoder import Encoded, Encoder
+from .levels import common_level, residual_level, working_likelihood
+from .memory import Memory, root_mean_square
+from .model import Clock, Forecaster, Labelled, Model, noise_errors
+from .noise import Noise, fit_noise
+from .prepare import Prepared, sample
+from .search import HoldoutSearch, count_older
+from .settings import Settings, unless_auto
 from .stages import Stages
+
+# The rows that each part is fitted to.
+MAX_HOLDOUT_ROWS, MAX_NOISE_ROWS, MAX_RESIDUAL_ROWS = 4096, 8192, 32_768
 
 
 def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Model:
-    hints, target = hints_of(settings.factory), data.target
-    encoder = TableEncoder(
-        settings.time_column, shared_scale=hints.images, random_state=seed
-    )
-    x, t = encoder.fit_transform(data.X, data.y)
-    settings = settings.on_axis(encoder.time_)
-    periods = np.array([] if is_auto(settings.seasons) else settings.seasons)
-    is_built = isinstance(settings.factory, nn.Module)
-    if is_auto(settings.seasons) and hints.time_features and not is_built:
-        periods = find_seasons(encoder.time_, x, t, data.y)
-    x = with_seasons(x, t, periods)
-    rows = Rows.sorted(Batch.of(x, t, data.y, data.weight / data.weight.mean()), t)
-
     with threads(settings.factory):
-        # Choose the hyperparameters on a holdout.
-        older = newer = rows
-        if len(rows) >= 5 * MIN_ROWS:
-            older, newer = rows.where(cut := is_older(rows.t)), rows.where(~cut)
-        holdout = newer.subsample(MAX_ROWS).take()
-        stages = Stages(settings, trainer, encoder.time_, encoder.n_numeric_)
-        best = HoldoutSearch(
-            replace(stages, searching=True), rows, older, holdout
-        ).run()
+        # Read the table, and fit the common level: it says whether the year repeats.
+        table = Prepared.of(settings, data, seed)
+        n, speed = len(table.order), unless_auto(settings.extrapolation, 1.0)
+        level = common_level(table, n, speed)
+        table = table if level.year else table.without_year()
+        axis, n_numeric = table.encoder.time_, table.encoder.table.n_numeric_
+        stages = Stages(settings.on_axis(axis), trainer, axis, n_numeric)
 
-        # Go on training the winner on all the rows.
+        # Choose the hyperparameters on a holdout, whose labels nothing has seen.
+        n_older = count_older(table.columns.t[table.order])
+        encoder, rows = _encode(
+            table, n_older, common_level(table, n_older, speed), seed
+        )
+        older = rows.where(slice(n_older))
+        newer = rows.where(slice(n_older % n, None)).subsample(MAX_HOLDOUT_ROWS)
+        best = HoldoutSearch(
+            replace(stages, searching=True), rows, older, newer.take()
+        ).run()
+        rehearsal = _forecaster(encoder, best.module, best.clock, older, table)
+        holdout = _labelled(newer, table)
+        del rows, older, newer
+
+        # Go on training the winner, on all the rows.
+        encoder, rows = _encode(table, n, level, seed)
         chosen, net = best.hyperparameters, stages.net(copy.deepcopy(best.module))
         stages.pretrain(net, rows, chosen)
         stages.finetune(net, rows, chosen)
         module, epochs = trainer.finish(net)
         clock = Clock.of(rows.t, chosen.extrapolation)
+        forecaster = _forecaster(encoder, module, clock, rows, table)
 
-        # Track the holdout, to see how fast things move.
-        x_, t_, y_, w_ = holdout[:4]
-        since = t_[:, 0].numpy() - best.clock.end
-        lesson = lesson_of(target, since, best.forecast, y_, w_)
-        if isinstance(target, Labels):
-            p = target.probabilities(torch.from_numpy(lesson.output)).numpy()
-            variance = max((p * (1 - p)).mean(), 1 / 16)
-            unit = np.full(lesson.y.shape[1], variance**-0.5)
-        else:
-            pull = lesson.weight * (lesson.y - lesson.output)
-            unit = np.sqrt((pull**2).mean(0) / lesson.weight.mean(0)).clip(1e-3)
-        basis = Basis.fit(best.module, x_, best.clock(t_))
-        tracker = Tracker.start(unit, basis.shares, isinstance(target, Labels))
-        guess = Guess(lesson.output, np.zeros(len(t_)))
-        if basis.layer:
-            features = basis.features(best.module, x_, best.clock(t_), best.forecast)
-            tracker, guess = tracker.learn(lesson, features)
-            guess.doubt[:] = tracker.settled_doubt()
-        few = rows.subsample(1024).take()
-        basis = Basis.fit(module, few.x, torch.full_like(few.t, clock.end))
-        tracker, k = tracker.restart(basis.shares), len(basis.centre)
-        catch_up = CatchUp.none(k)
-        if settings.finetunes and basis.layer:
-            last = rows.where((rows.t > clock.end - LOOK_BACK) & (rows.t <= clock.end))
-            few = last.subsample(4096 // k).take()
-            since, output = few.t[:, 0].numpy() - clock.end, forecast(module, *few[:2])
-            newest = lesson_of(target, since, output, few.y, few.weight)
-            catch_up = CatchUp.fit(tracker, newest)
+        # Learn the noise's shape from all the rows, and its size from the holdout.
+        noise = None
+        if encoder.likelihood.link != "logit":
+            some = _labelled(rows.subsample(MAX_NOISE_ROWS), table)
+            noise = fit_noise(forecaster, some, trainer.generator)
+        filters, calibration = _calibrate(rehearsal, holdout, noise, forecaster.basis)
+    parts = filters, noise, calibration, chosen, epochs, float(data.weight.mean())
+    return Model(data.target, forecaster, *parts)
 
-        # Calibrate on the holdout's errors.
-        noise, doubt = None, tracker.doubt(lesson.t)
-        if isinstance(target, Labels):
-            calibration = Temperature.fit(*lesson[1:], doubt)
-        else:
-            few = rows.subsample(8192).take()
-            output = forecast(module, few.x, few.t).float()
-            few = few._replace(x=torch.cat([few.x, output], dim=1), y=few.y - output)
-            noise = Noise.fit(few, trainer.generator)
-            time = torch.full_like(t_, best.clock.end)
-            quantiles = noise_of(noise, x_, time, best.forecast)
-            calibration = Bands.fit(quantiles, lesson, doubt, guess)
-    parts = catch_up, basis, tracker, noise, calibration
-    return Model(encoder, periods, target, module, epochs, chosen, clock, *parts)
+
+def _encode(table: Prepared, n: int, level: Level, seed: int) -> tuple[Encoder, Rows]:
+    """An encoder that knows the first n rows in time, and all the rows by it.
+
+    Those rows see the history across a random gap. Later ones see it as it ended.
+    """
+    known, columns, weight = table.order[:n], table.columns, table.weight
+    encoder, cutoff = replace(table.encoder, level=level), columns.t.copy()
+    if table.history and columns.keys:
+        keys, link = columns.keys.where(known), encoder.likelihood.link
+        values = encoder.detrended(columns, table.y)[known]
+        history = table.history.learn(keys, values, weight[known])
+        cutoff[known] = history.random_cutoffs(keys, seed)
+        memory = Memory.fit(history, table.hampel, link, keys, cutoff[known], values)
+        encoder = replace(encoder, memory=memory)
+    x, t, offset, scale, is_new = encoder.encode(columns, cutoff)
+    if encoder.likelihood.link == "identity":
+        unit = root_mean_square(((table.y - offset) / scale)[known])
+        encoder, scale = replace(encoder, unit=unit), scale * unit
+        # A loss weighs a series by its size to some power. Go halfway to equal weights.
+        power = 1 if encoder.likelihood.name in ("absolute_error", "quantile") else 2
+        size = np.exp(np.log(scale).mean(1))
+        weight = weight * np.where(is_new, np.median(size), size) ** (power / 2)
+        weight = weight / weight[known].mean() / size**power
+    batch = Batch.of(x, t, table.y, weight, offset, scale)
+    return encoder.pruned(), Rows(batch, torch.from_numpy(table.order))
+
+
+def _labelled(rows: Rows, table: Prepared) -> Labelled:
+    batch, index = rows.take(), rows.index.numpy()
+    offset, scale = batch.offset.double().numpy(), batch.scale.double().numpy()
+    encoded = Encoded(batch.x.numpy(), table.columns.t[index], offset, scale, index < 0)
+    return Labelled(encoded, table.y[index], table.weight[index])
+
+
+def _forecaster(
+    encoder: Encoder, module: nn.Module, clock: Clock, rows: Rows, table: Prepared
+) -> Forecaster:
+    """Add to a trained module the level of its residuals, and its basis."""
+    some = _labelled(rows.where(sample(len(rows), MAX_RESIDUAL_ROWS)), table)
+    residual = residual_level(encoder, module, clock, some)
+    x = torch.from_numpy(some.rows.x)
+    basis = Basis.fit(module, x, torch.full((len(x), 1), clock.end))
+    return Forecaster(encoder, module, clock, residual, basis)
+
+
+def _calibrate(
+    rehearsal: Forecaster, holdout: Labelled, noise: Noise | None, basis: Basis
+) -> tuple[FilterBank, Bands | Temperature]:
+    """Forecast the holdout frozen, and then one step at a time, as ``adapt`` would."""
+    rows, seen = holdout.rows, rehearsal.observe(holdout)
+    likelihood = working_likelihood(rehearsal.encoder, seen.y - seen.output)
+    bank, tracked, _ = FilterBank.of(likelihood, seen, rehearsal.basis.shares).learn(
+        seen
+    )
+    filters = bank.restarted(basis.shares)
+    stale = filters.variance(seen.t)
+    if noise is None:
+        return filters, Temperature.fit(seen.output, seen.y, seen.weight, stale)
+    settled = replace(bank, variance_weights=filters.variance_weights, bin=0)
+    fresh = settled.variance(np.full(len(stale), 1 / bank.n_bins))
+    frozen, tracked = rows.scale * seen.output, rows.scale * tracked
+    return filters, Bands.fit(
+        rehearsal.spread(noise, rows, frozen, stale, seen.t),
+        noise_errors(likelihood, rows, frozen, holdout.y),
+        rehearsal.spread(noise, rows, tracked, fresh, 0 * seen.t),
+        noise_errors(likelihood, rows, tracked, holdout.y),
+    )

@@ -1,33 +1,53 @@
-"""A fitted GI model, and the answers that it gives."""
+"""A fitted GI model, and the answers that it gives.
+
+    link(E y) = offset + scale · (shift(t) + gain(t) · F(x, clock(t)) + correction)
+
+The encoder gives x, and the offset and scale from the common level and the series'
+history. ``residual`` holds the shift and gain: the level of what the network F left
+unexplained. The correction is what the filters have learnt since the fit.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import special
 from torch import Tensor, nn
 
 from .._neural import Data
-from .._table import TableEncoder
-from .._tracking import Basis, CatchUp, Lesson, Tracker
-from .._training import Labels, forecast, threads
-from .seasons import waves
+from .._online.calibration import Spread
+from .._online.filters import FilterBank, Observations
+from .._online.level import Level
+from .._online.likelihood import POWERS, Likelihood, all_logits
+from .._training import forecast, threads
+from .basis import Basis, jacobian_product
+from .encoder import Encoded, Encoder
 from .settings import Hyperparameters
 
-MAX_OUTPUTS = 200
-BLOCK_ROWS = 16_384  # Learnt at a time, which bounds the memory.
-BENDS = {"huber": 1.0, "absolute_error": 0.05}
+MAX_OUTPUTS = 200  # That adapt takes.
+BLOCK_OUTPUTS = 2**14  # Learnt at a time, which bounds the memory.
+
+
+class Labelled(NamedTuple):
+    """Rows in time order."""
+
+    rows: Encoded
+    y: np.ndarray
+    weight: np.ndarray
 
 
 @dataclass(frozen=True)
 class Clock:
-    """The time that the network sees: outside [0, end] it runs at ``speed``."""
+    """The time that the network sees. Outside [0, end] it runs at ``speed``.
+
+    Past ``reach`` it slows by degrees, and gains ``fade`` more in all.
+    """
 
     end: float
     speed: float
     reach: float = 0.5
+    fade: float = 0.25
 
     @classmethod
     def of(cls, t: Tensor, speed: float) -> "Clock":
@@ -35,134 +55,190 @@ class Clock:
         late = min(len(t) // 100, 4)
         return cls(float(t[-1 - late] if t[-1] - t[-1 - late] > 0.1 else t[-1]), speed)
 
-    def __call__(self, t: Tensor) -> Tensor:
-        inside = t.clamp(0, self.end)
-        return inside + self.speed * (t - inside).clamp(-self.reach, self.reach)
+    def __call__(self, t: Any) -> Tensor:
+        t = np.asarray(t, float).reshape(-1, 1)
+        time = t.clip(0, self.end)
+        if self.speed:
+            near = (t - time).clip(-self.reach, self.reach)
+            far = self.fade * np.tanh((t - time - near) / (self.fade or 1))
+            time += self.speed * (near + far)
+        return torch.from_numpy(time.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """A trained network with all that surrounds it, as a fit leaves them."""
+
+    encoder: Encoder
+    module: nn.Module
+    clock: Clock
+    residual: Level
+    basis: Basis
+
+    def run(self, rows: Encoded, basis: Basis | None = None) -> tuple[np.ndarray, Any]:
+        """The network's adjusted outputs and, given a basis, their features in it."""
+        inputs = torch.from_numpy(rows.x), self.clock(rows.t)
+        shift, gain = self.residual.at(rows.t)
+        if basis is None:
+            return shift + gain * forecast(self.module, *inputs).numpy(), None
+        raw, product = jacobian_product(
+            self.module, basis.layer, *inputs, basis.directions
+        )
+        return shift + gain * raw, basis.features(shift + gain * raw, product)
+
+    def observe(self, labelled: Labelled) -> Observations:
+        """Labelled rows in units of their scale, where all have a like noise."""
+        rows, y, weight = labelled
+        output, features = self.run(rows, self.basis)
+        base, y = base_of(rows, output), widen(y / rows.scale, output)
+        return Observations(rows.t - self.clock.end, base + output, features, y, weight)
+
+    def spread(
+        self,
+        noise: nn.Module,
+        rows: Encoded,
+        u: np.ndarray,
+        variance: np.ndarray,
+        horizon: np.ndarray,
+    ) -> Spread:
+        """What is known of the errors of outputs u, in units of ``noise_unit``."""
+        likelihood, output = self.encoder.likelihood, (u - rows.offset) / rows.scale
+        x = torch.from_numpy(np.concatenate([rows.x, output], axis=1, dtype=np.float32))
+        t = torch.from_numpy(rows.t.clip(0, self.clock.end))[:, None]
+        quantiles = forecast(noise, x, t).numpy().reshape(*u.shape, -1)
+        level = self.encoder.level.deviation(rows.t, horizon, u)
+        if likelihood.link == "log":
+            level = level * likelihood.mean(u)
+        return Spread(quantiles, variance, level / noise_unit(likelihood, rows, u))
 
 
 @dataclass(frozen=True)
 class Model:
     """Everything that a prediction reads."""
 
-    encoder: TableEncoder
-    periods: np.ndarray
     target: Any
-    module: nn.Module
-    epochs: list[dict]
+    forecaster: Forecaster
+    filters: FilterBank
+    noise: Any  # A regressor's network for the quantiles of its noise.
+    calibration: Any  # A regressor's Bands, or a classifier's Temperature.
     hyperparameters: Hyperparameters
-    clock: Clock
-    catch_up: CatchUp
-    basis: Basis
-    tracker: Tracker
-    noise: Any
-    calibration: Any
+    epochs: list[dict]
+    mean_weight: float
 
     @property
-    def seasons(self) -> list:
-        lengths = (self.periods * self.encoder.time_.span).tolist()
-        if self.encoder.time_.is_date:
-            return [pd.Timedelta(seconds=length).round("ms") for length in lengths]
-        return lengths
+    def encoder(self) -> Encoder:
+        return self.forecaster.encoder
+
+    @property
+    def module(self) -> nn.Module:
+        return self.forecaster.module
 
     def module_inputs(self, X: Any) -> tuple[Tensor, Tensor]:
-        return self._inputs(*self.encoder.transform(X))
+        x, t = self.encoder.transform(X)
+        return torch.from_numpy(x), self.forecaster.clock(t)
 
     def outputs(self, X: Any) -> np.ndarray:
-        x, t = self.encoder.transform(X)
-        output = self._tracked(self._inputs(x, t), t).numpy()
-        if isinstance(self.target, Labels):
-            doubt = self.tracker.doubt(t - self.clock.end)
-            return self.calibration.apply(output, doubt)
-        return output
+        """The encoded prediction before its link: for a classifier, the logits."""
+        with threads(self.module):
+            rows = self.encoder.encode(self.encoder.read(X))
+            u = self._outputs(rows)
+        if self.noise is None:
+            return self.calibration.apply(u, self.filters.variance(self._since(rows)))
+        return u
 
     def mean_and_std(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        output, noise, doubt = self._with_noise(X)
-        deviation = self.target.scale * self.calibration.deviation(noise, doubt)
-        prediction = self.target.decode(output)
+        mean, unit, spread = self._with_spread(X)
+        prediction = self.target.decode(mean)
+        deviation = self.target.scale * unit * self.calibration.deviation(spread)
         return prediction, deviation.reshape(prediction.shape)
 
     def interval(self, X: Any, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        output, noise, doubt = self._with_noise(X)
+        mean, unit, spread = self._with_spread(X)
         z, bands = special.ndtri((1 + coverage) / 2), self.calibration
-        low, high = (output + bands.quantiles(noise, doubt, s) for s in (-z, z))
-        low, middle, high = map(self.target.decode, (low, output, high))
+        low, high = (mean + unit * bands.quantile(spread, s) for s in (-z, z))
+        low, middle, high = map(self.target.decode, (low, mean, high))
         floor = self.target.floor  # A band that just misses it would miss many rows.
-        low = np.where(low - floor < 0.25 * (high - low), floor, low)
+        low = np.where(low - floor < bands.snap * (high - low), floor, low)
         return np.minimum(low, middle), np.maximum(high, middle)
 
     def adapted(self, data: Data) -> "Model":
-        if self.target.n_outputs > MAX_OUTPUTS:
+        """The model after new labels. Each is forecast from those before it."""
+        k = self.target.n_outputs
+        if k > MAX_OUTPUTS:
             raise ValueError(
                 f"adapt takes at most {MAX_OUTPUTS} classes or targets, and this "
-                f"model has {self.target.n_outputs}. Call fit with all the rows."
+                f"model has {k}. Call fit with all the rows."
             )
-        x, t = self.encoder.transform(data.X)
-        model, order = self, np.argsort(t, kind="stable")
+        columns, weight = self.encoder.read(data.X), data.weight / self.mean_weight
+        newest = self.forecaster.clock.end + self.filters.time
+        self.encoder.time_.check_new(columns.t, newest)
+        order, size = (
+            np.argsort(columns.t, kind="stable"),
+            BLOCK_OUTPUTS // min(k, 16),
+        )
         with threads(self.module):
-            for start in range(0, len(order), BLOCK_ROWS):
-                rows = order[start : start + BLOCK_ROWS]
-                model = model._learn(x[rows], t[rows], data.y[rows], data.weight[rows])
-        return model
+            encoder, model = self.encoder.learn(columns, data.y, weight), self
+            for start in range(0, len(order), size):
+                block = order[start : start + size]
+                rows = encoder.encode(columns.where(block))
+                model = model._learn(rows, data.y[block], weight[block])
+        forecaster = replace(self.forecaster, encoder=encoder.pruned())
+        return replace(model, forecaster=forecaster, target=self.target.widened(data.y))
 
-    def _learn(self, x: Any, t: Any, y: Any, weight: Any) -> "Model":
-        inputs = self._inputs(x, t)
-        output = self._frozen(inputs, t)
-        lesson = lesson_of(self.target, t - self.clock.end, output, y, weight)
-        features = self.basis.features(self.module, *inputs, output)
-        tracker, guess = self.tracker.learn(lesson, features)
+    def _learn(self, rows: Encoded, y: np.ndarray, weight: np.ndarray) -> "Model":
+        seen = self.forecaster.observe(Labelled(rows, y, weight))
+        filters, forecast, variance = self.filters.learn(seen)
         if self.noise is None:
-            return replace(self, tracker=tracker)
-        noise = self._noise(inputs, t, torch.from_numpy(guess.output))
-        bands = self.calibration.learn(noise, lesson, guess, weight)
-        return replace(self, tracker=tracker, calibration=bands)
+            return replace(self, filters=filters)
+        u = rows.scale * forecast
+        spread = self.forecaster.spread(self.noise, rows, u, variance, 0 * variance)
+        errors = noise_errors(self.target.likelihood, rows, u, y)
+        bands = self.calibration.learn(spread, errors, seen.t, weight, filters.time)
+        return replace(self, filters=filters, calibration=bands)
 
-    def _inputs(self, x: np.ndarray, t: np.ndarray) -> tuple[Tensor, Tensor]:
-        time = self.clock(torch.from_numpy(t)[:, None])
-        return torch.from_numpy(with_seasons(x, t, self.periods)), time.float()
+    def _outputs(self, rows: Encoded) -> np.ndarray:
+        if self.filters.has_learnt:
+            k = len(self.filters.unit)
+            basis = self.forecaster.basis.times(self.filters.means[:, k + 1 : -k - 1].T)
+            output, features = self.forecaster.run(rows, basis)
+            output += self.filters.correction(
+                self._since(rows), features[..., 0], features[..., 1:]
+            )
+        else:
+            output, _ = self.forecaster.run(rows)
+        return rows.scale * (base_of(rows, output) + output)
 
-    def _frozen(self, inputs: Any, t: np.ndarray) -> Tensor:
-        output = forecast(self.module, *inputs).double().numpy()
-        return torch.from_numpy(self.catch_up.apply(output, t - self.clock.end))
-
-    def _tracked(self, inputs: Any, t: np.ndarray) -> Tensor:
+    def _with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray, Spread]:
+        likelihood = self.target.likelihood
         with threads(self.module):
-            output, since = self._frozen(inputs, t), t - self.clock.end
-            if not self.tracker.beliefs:
-                return output
-            for rows, features in self.basis.features(self.module, *inputs, output):
-                change = self.tracker.correction(since[rows], features)
-                output[rows] += torch.from_numpy(change)
-        return output
+            rows = self.encoder.encode(self.encoder.read(X))
+            u, t = self._outputs(rows), self._since(rows)
+            ahead = self.filters.variance(t), self.filters.horizon(t)
+            spread = self.forecaster.spread(self.noise, rows, u, *ahead)
+        return likelihood.mean(u), noise_unit(likelihood, rows, u), spread
 
-    def _with_noise(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        x, t = self.encoder.transform(X)
-        inputs = self._inputs(x, t)
-        output, doubt = self._tracked(inputs, t), self.tracker.doubt(t - self.clock.end)
-        return output.numpy(), self._noise(inputs, t, output), doubt
-
-    def _noise(self, inputs: Any, t: np.ndarray, output: Tensor) -> np.ndarray:
-        time = torch.from_numpy(t)[:, None].clamp(0, self.clock.end)
-        with threads(self.module):
-            return noise_of(self.noise, inputs[0], time, output)
+    def _since(self, rows: Encoded) -> np.ndarray:
+        return rows.t - self.forecaster.clock.end
 
 
-def with_seasons(x: np.ndarray, t: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    if not len(periods):
-        return x
-    return np.concatenate([x, waves(t, periods)], axis=1, dtype=np.float32)
+def base_of(rows: Encoded, output: np.ndarray) -> np.ndarray:
+    """The offset in units of the scale. If two classes have a logit each, the second's."""
+    base = rows.offset / rows.scale
+    return all_logits(base) if output.shape[1] > base.shape[1] else base
 
 
-def noise_of(noise: nn.Module, x: Tensor, t: Tensor, output: Tensor) -> np.ndarray:
-    quantiles = forecast(noise, torch.cat([x, output.to(x)], dim=1), t)
-    return quantiles.view(*output.shape, -1).numpy()
+def widen(y: np.ndarray, output: np.ndarray) -> np.ndarray:
+    return np.c_[1 - y, y] if output.shape[1] > y.shape[1] else y
 
 
-def lesson_of(target: Any, t: Any, output: Any, y: Any, weight: Any) -> Lesson:
-    t, output, y, weight = (np.asarray(v, float) for v in (t, output, y, weight))
-    if y.shape[1] < output.shape[1]:  # Two logits, for one indicator.
-        y = np.c_[1 - y, y]
-    weight = np.broadcast_to(weight.reshape(-1, 1), y.shape)
-    if bend := BENDS.get(getattr(target, "loss_name", "")):
-        miss = (y - output).clip(-10, 10)
-        y, weight = output + miss, weight / np.maximum(abs(miss) / bend, 1)
-    return Lesson(t, output, y, weight)
+def noise_unit(likelihood: Likelihood, rows: Encoded, u: np.ndarray) -> np.ndarray:
+    """How large each row's noise should be, by its scale or by its loss."""
+    if likelihood.link == "log":
+        return likelihood.mean(u) ** (POWERS[likelihood.name] / 2)
+    return rows.scale
+
+
+def noise_errors(
+    likelihood: Likelihood, rows: Encoded, u: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    return (y - likelihood.mean(u)) / noise_unit(likelihood, rows, u)

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 
-import torch
+import numpy as np
 from torch import Tensor, nn
 
 from .._training import Batch, Rows, forecast
@@ -34,13 +34,15 @@ class Candidate:
     error: float
 
 
-def is_older(t: Tensor) -> Tensor:
+def count_older(t: np.ndarray) -> int:
     """Cut sorted times with ties on one side, unless that leaves too few rows."""
-    last = int((1 - HOLDOUT_SHARE) * (len(t) - 1))
-    for older in t <= t[last], t < t[last]:
-        if min(older.sum(), (~older).sum()) >= max(MIN_ROWS, len(t) // 100):
-            return older
-    return torch.arange(len(t)) <= last
+    n, last = len(t), int((1 - HOLDOUT_SHARE) * (len(t) - 1))
+    if n < 5 * MIN_ROWS:
+        return n
+    for cut in t.searchsorted(t[last], "right"), t.searchsorted(t[last]):
+        if min(cut, n - cut) >= max(MIN_ROWS, n // 100):
+            return int(cut)
+    return last + 1
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,9 @@ class HoldoutSearch:
         drifts = list(dict.fromkeys(unless_auto(settings.drift, d) for d in forms))
         hold, run = (unless_auto(settings.extrapolation, speed) for speed in (0.0, 1.0))
         cautious = self._options(drifts[0], hold)[0]
-        if len(self.rows) < 5 * MIN_ROWS:  # An untrained module errs on the safe side.
+        if len(self.rows) == len(
+            self.older
+        ):  # An untrained module errs on the safe side.
             return self._score(cautious, self.stages.build(self.rows, cautious.drift))
         best = self._pretrained(cautious)
         if len(self.holdout.t) < MIN_ROWS_TO_CHOOSE or self.rows.t[-1] == 0:

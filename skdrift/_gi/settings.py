@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
+from torch import nn
 
 from .._checks import check_number, check_option, is_auto
 from .._table import TimeAxis
 from ..nn import TimeMLP
+from ..nn._protocol import hints_of
 
 OBJECTIVES = ("gi", "erm", "grad_reg", "time_perturb")
 
@@ -20,6 +22,8 @@ class Settings:
 
     module: Any
     time_column: Any
+    history: Any
+    entity_columns: Any
     objective: str
     gi_weight: Any
     max_delta: Any
@@ -44,6 +48,10 @@ class Settings:
         check_number(self.finetune_epochs, "finetune_epochs", 0, auto=True)
         for name in "shared_delta", "early_stopping", "incremental":
             check_scalar(getattr(self, name), name, (bool, np.bool_))
+        if not (is_auto(self.history) or isinstance(self.history, bool | np.bool_)):
+            raise ValueError(
+                f"history must be True, False or 'auto', not {self.history!r}."
+            )
         if not (is_auto(self.seasons) or np.ndim(self.seasons) == 1):
             raise ValueError(
                 "seasons must be 'auto' or a list, such as ['7D'] or [], not "
@@ -54,6 +62,20 @@ class Settings:
     def factory(self) -> Any:
         """The module's class, or an instance to copy."""
         return TimeMLP if self.module is None else self.module
+
+    @property
+    def takes_time_features(self) -> bool:
+        """A built module has a fixed width, and other classes may count on theirs."""
+        is_built = isinstance(self.factory, nn.Module)
+        return hints_of(self.factory).time_features and not is_built
+
+    @property
+    def remembers(self) -> bool:
+        """Whether to look for series, and keep their history."""
+        is_named = not (
+            is_auto(self.entity_columns) or isinstance(self.factory, nn.Module)
+        )
+        return unless_auto(self.history, self.takes_time_features or is_named)
 
     @property
     def finetunes(self) -> bool:

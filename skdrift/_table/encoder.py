@@ -52,19 +52,25 @@ class TableEncoder:
 
     def fit_transform(self, X: Any, y: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Fit, and encode the training rows without leaking ``y``, of shape (n, k)."""
-        self.reader_ = TableReader(self.time_column).fit(X)
-        self.time_ = self.reader_.time_
-        reading = self.reader_.read(X)
+        reader = TableReader(self.time_column).fit(X)
+        reading = reader.read(X)
+        return self.fit_encode(reader, reading, y), reading.t
+
+    def fit_encode(
+        self, reader: TableReader, reading: Reading, y: Any, unlabelled: Any = ()
+    ) -> np.ndarray:
+        """The same for rows already read. Columns at ``unlabelled`` do not see y."""
+        self.reader_, self.time_ = reader, reader.time_
         self._fit_numbers(reading.numbers)
-        cross_fitted = self._fit_levels(reading, y)
-        x = self._encode(reading)
+        cross_fitted = self._fit_levels(reading, y, unlabelled)
+        x = self.encode(reading)
         for stop, statistics in cross_fitted.items():
             x[:, stop - statistics.shape[1] : stop] = statistics
-        return x, reading.t
+        return x
 
     def transform(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         reading = self.reader_.read(X)
-        return self._encode(reading), reading.t
+        return self.encode(reading), reading.t
 
     @property
     def names_(self) -> list[str]:
@@ -89,25 +95,31 @@ class TableEncoder:
         missing = np.isnan(numbers)
         self.gaps_ = np.flatnonzero(missing.any(0) & ~missing.all(0))
 
-    def _fit_levels(self, reading: Reading, y: Any) -> dict[int, np.ndarray]:
+    def _fit_levels(
+        self, reading: Reading, y: Any, unlabelled: Any
+    ) -> dict[int, np.ndarray]:
         """Return the training rows' statistics, by where they end in x."""
         n = len(reading.t)
         y = np.empty((n, 0)) if y is None else np.asarray(y, float).reshape(n, -1)
         self.encodings_: list[LevelEncoding] = []
         self.width_ = self.n_numeric_ + len(self.gaps_)
         cross_fitted, folds = {}, None
-        for codes, n_levels in zip(
-            reading.codes.T, self.reader_.n_levels_, strict=True
+        for codes, n_levels, (position, _) in zip(
+            reading.codes.T,
+            self.reader_.n_levels_,
+            self.reader_.categories_,
+            strict=True,
         ):
             hot, many = frequent_codes(codes, n_levels)
-            self.width_ += len(hot) + many * (1 + y.shape[1])
+            targets = y[:, :0] if position in unlabelled else y
+            self.width_ += len(hot) + many * (1 + targets.shape[1])
             check_size(n, self.width_)
             by_level = np.empty((0, 0), dtype=np.float32)
             if many:
                 if folds is None:
                     digest = row_digest(*reading[:2], y.astype(np.float32))
                     folds = time_folds(reading.t, digest, self._generator())
-                by_level, by_row = level_statistics(codes, n_levels, y, folds)
+                by_level, by_row = level_statistics(codes, n_levels, targets, folds)
                 cross_fitted[self.width_] = by_row
             self.encodings_.append(LevelEncoding(hot, by_level))
         return cross_fitted
@@ -117,7 +129,7 @@ class TableEncoder:
         is_legacy = isinstance(seed, np.random.RandomState)
         return np.random.default_rng(seed.randint(2**31) if is_legacy else seed)
 
-    def _encode(self, reading: Reading) -> np.ndarray:
+    def encode(self, reading: Reading) -> np.ndarray:
         n = len(reading.t)
         check_size(n, self.width_)
         x = np.empty((n, self.width_), dtype=np.float32)

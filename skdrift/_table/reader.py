@@ -86,7 +86,7 @@ class TableReader:
         table = Table.of(X, self.time_.labels)
         t, local = self.time_.read_local(table)
         check_size(table.n_rows, table.n_columns)
-        where = self._positions(table)
+        where = self.positions(table)
         codes = np.empty((len(t), len(self.categories_)), dtype=np.int32, order="F")
         for k, (j, form) in enumerate(self.categories_):
             codes[:, k] = form.read(table.column(where[j]), table.label(where[j]))
@@ -130,7 +130,7 @@ class TableReader:
             )
         return numbers
 
-    def _positions(self, table: Table) -> Any:
+    def positions(self, table: Table) -> Any:
         """Where each column of the training table is in this one."""
         if table.names and self.columns_ and table.names != self.columns_:
             found = {name: j for j, name in enumerate(table.names)}

@@ -40,7 +40,7 @@ class ScoredNet(Net):
     def predict(self, X: dict[str, Tensor]) -> np.ndarray:
         if isinstance(self.target, Labels):
             return self.target.classes[self.predict_proba(X).argmax(1)]
-        return self._decode(self._outputs(X))
+        return self.target.decode(self.target.likelihood.mean(self._outputs(X).numpy()))
 
     def predict_proba(self, X: dict[str, Tensor]) -> np.ndarray:
         assert isinstance(self.target, Labels), "A regressor has no probabilities."

@@ -1,6 +1,6 @@
 """Targets as a network sees them, and the loss on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._checks import check_number, check_option
+from .._online.likelihood import POWERS, ROBUST, Likelihood
+from .._online.outliers import tail_bound
 from .._table import check_weights
 from .._table.targets import read_labels, read_quantities
 from .data import Batch
 
 MAX_INDICATORS = 500_000_000  # Rows times classes.
-
-LOSSES: dict[str, Any] = {
-    "squared_error": functional.mse_loss,
-    "absolute_error": functional.l1_loss,
-    "huber": functional.huber_loss,
-}
 
 
 @dataclass(frozen=True)
@@ -30,28 +26,46 @@ class Numbers:
 
     centre: np.ndarray
     scale: np.ndarray
+    least: np.ndarray  # 0 while no label has been negative, or else -inf.
     floor: np.ndarray  # A least value that often recurs, such as no sales; or -inf.
-    loss_name: str
+    likelihood: Likelihood
     flat: bool
 
     read = staticmethod(read_quantities)
 
     @classmethod
-    def fit(cls, y: np.ndarray, weight: np.ndarray, loss_name: str) -> "Numbers":
-        check_option(loss_name, "loss", LOSSES)
-        y, weight = y[weight > 0], weight[weight > 0]
-        columns = y.reshape(len(y), -1)
-        least = columns.min(0)
-        floor = np.where((columns == least).sum(0) > len(y) / 100 + 2, least, -np.inf)
-        if loss_name != "squared_error":  # Wild values must not set a robust scale.
+    def fit(
+        cls, y: np.ndarray, weight: np.ndarray, likelihood: Likelihood
+    ) -> "Numbers":
+        columns, weight = y.reshape(len(y), -1)[weight > 0], weight[weight > 0]
+        low = columns.min(0)
+        floor = np.where((columns == low).sum(0) > len(columns) / 100 + 2, low, -np.inf)
+        # Wild values must not set the scale.
+        median = np.median(columns, axis=0)
+        columns = np.where(
+            abs(columns - median) > tail_bound(columns - median), median, columns
+        )
+        if likelihood.name in ROBUST:
             columns = columns.clip(*np.quantile(columns, [0.01, 0.99], axis=0))
         centre = np.average(columns, axis=0, weights=weight)
         extent = np.ptp(columns, axis=0)  # Dividing first keeps the squares in range.
         spread = (columns - centre) / np.where(extent > 0, extent, 1)
         scale = extent * np.sqrt(np.average(spread**2, axis=0, weights=weight))
+        if likelihood.link == "log":
+            centre, scale = 0 * centre, centre
         # A constant target is predicted as that constant.
         scale = np.where(scale > 0, scale, 1e-9 * np.maximum(abs(centre), 1e-9))
-        return cls(centre, scale, floor, loss_name, y.ndim == 1)
+        least = np.where(low >= 0, 0, -np.inf)
+        return cls(centre, scale, least, floor, likelihood, y.ndim == 1)
+
+    def widened(self, y: np.ndarray) -> "Numbers":
+        """Without the limits that some encoded labels have crossed."""
+        low = y.min(0) + 1e-9
+        least, floor = (
+            np.where(low < (limit - self.centre) / self.scale, -np.inf, limit)
+            for limit in (self.least, self.floor)
+        )
+        return replace(self, least=least, floor=floor)
 
     @property
     def n_outputs(self) -> int:
@@ -63,19 +77,30 @@ class Numbers:
             raise ValueError(
                 f"y has {columns.shape[1]} column(s), but had {self.n_outputs} at fit."
             )
+        name = self.likelihood.name
+        if name in POWERS:
+            outside = columns <= 0 if name == "gamma" else columns < 0
+            if outside.any():
+                row, need = (
+                    outside.any(1).argmax(),
+                    "above 0" if name == "gamma" else "of 0 or more",
+                )
+                raise ValueError(
+                    f"loss={name!r} needs targets {need}, but y is {y[row]} at position "
+                    f"{row}. Correct those rows, or choose another loss."
+                )
         return ((columns - self.centre) / self.scale).clip(-1e15, 1e15)
 
     def decode(self, output: np.ndarray) -> np.ndarray:
-        y = self.centre + self.scale * output
+        y = np.maximum(self.centre + self.scale * output, self.least)
         return y[:, 0] if self.flat else y
 
     def weigh(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return weight
 
     def loss(self, output: Tensor, rows: Batch) -> Tensor:
-        output, y = place(output, rows.offset, rows.scale), rows.y.expand_as(output)
-        each = LOSSES[self.loss_name](output, y, reduction="none")
-        return (rows.weight * each).mean()
+        output = place(output, rows.offset, rows.scale)
+        return (rows.weight * self.likelihood.loss(output, rows.y, torch)).mean()
 
     error = loss  # What forecasts are compared by.
 
@@ -88,6 +113,7 @@ class Labels:
     class_weight: np.ndarray
 
     read = staticmethod(read_labels)
+    likelihood = Likelihood("log_loss")
 
     @classmethod
     def fit(cls, y: np.ndarray, weight: np.ndarray, class_weight: Any) -> "Labels":
@@ -137,6 +163,9 @@ class Labels:
     def decode(self, indicators: np.ndarray) -> np.ndarray:
         codes = indicators.argmax(1) if self.n_outputs > 1 else indicators[:, 0]
         return self.classes[codes.astype(int)]
+
+    def widened(self, y: np.ndarray) -> "Labels":
+        return self
 
     def probabilities(self, output: Tensor) -> Tensor:
         """Of every class."""

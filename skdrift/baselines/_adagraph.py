@@ -13,7 +13,7 @@ from .._neural import Classification, Data, NetworkEstimator, Regression
 from .._table import TimeAxis
 from .._training import Batches, TrainingSettings, threads
 from ..nn._baselines import AdaGraphNet
-from ._neural import NetworkState, encode, n_epochs, split
+from ._neural import NetworkState, encode, n_epochs
 
 MIN_ROWS = 16  # In a period, for a variance.
 MAX_PERIODS = 1000
@@ -75,7 +75,7 @@ class AdaGraph(NetworkEstimator):
         module = trainer.build(
             AdaGraphNet, rows, shape=shape, centres=centres, starts=starts
         )
-        net, (train, valid) = trainer.net(module), split(rows)
+        net, (train, valid) = trainer.net(module), rows.split()
         batches: Any = partial(PeriodBatches, starts=starts)
         with threads(module):
             epochs = n_epochs(trainer, net, rows)
@@ -101,8 +101,8 @@ class AdaGraphRegressor(Regression, AdaGraph):
     image_shape : tuple of int, optional
         ``(height, width)`` or ``(channels, height, width)``, if the columns beside the
         time are the pixels of images.
-    time_column, loss, max_epochs, lr, batch_size, optimizer, callbacks, device, \
-random_state, verbose
+    time_column, loss, quantile, max_epochs, lr, batch_size, optimizer, callbacks, \
+device, random_state, verbose
         As in :class:`~skdrift.GIRegressor`.
 
     Attributes
@@ -129,6 +129,7 @@ random_state, verbose
         periods: Any = "auto",
         image_shape: Sequence[int] | None = None,
         loss: str = "squared_error",
+        quantile: float = 0.5,
         max_epochs: int | str = "auto",
         lr: float | str = "auto",
         batch_size: int | str = "auto",
@@ -143,6 +144,7 @@ random_state, verbose
         self.periods = periods
         self.image_shape = image_shape
         self.loss = loss
+        self.quantile = quantile
         self.max_epochs = max_epochs
         self.lr = lr
         self.batch_size = batch_size

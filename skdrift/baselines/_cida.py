@@ -11,7 +11,7 @@ from .._checks import check_number
 from .._neural import Classification, Data, NetworkEstimator, Regression
 from .._training import TrainingSettings, threads
 from ..nn._baselines import CIDANet, cida_loss
-from ._neural import NetworkState, encode, n_epochs, split
+from ._neural import NetworkState, encode, n_epochs
 
 
 class CIDA(NetworkEstimator):
@@ -24,7 +24,7 @@ class CIDA(NetworkEstimator):
         encoder, _, rows, shape = encode(data, self.time_column, self.image_shape, seed)
         trainer = data.trainer(training, seed)
         module = trainer.build(CIDANet, rows, shape=shape, end=float(rows.t[-1]))
-        net, (train, valid) = trainer.net(module), split(rows)
+        net, (train, valid) = trainer.net(module), rows.split()
         objective: Any = partial(
             cida_loss, strength=self.adversary_weight, probabilistic=self.probabilistic
         )
@@ -51,8 +51,8 @@ class CIDARegressor(Regression, CIDA):
     image_shape : tuple of int, optional
         ``(height, width)`` or ``(channels, height, width)``, if the columns beside the
         time are the pixels of images.
-    time_column, loss, max_epochs, lr, batch_size, optimizer, callbacks, device, \
-random_state, verbose
+    time_column, loss, quantile, max_epochs, lr, batch_size, optimizer, callbacks, \
+device, random_state, verbose
         As in :class:`~skdrift.GIRegressor`.
 
     Attributes
@@ -78,6 +78,7 @@ random_state, verbose
         adversary_weight: float = 1.0,
         image_shape: Sequence[int] | None = None,
         loss: str = "squared_error",
+        quantile: float = 0.5,
         max_epochs: int | str = "auto",
         lr: float | str = "auto",
         batch_size: int | str = "auto",
@@ -93,6 +94,7 @@ random_state, verbose
         self.adversary_weight = adversary_weight
         self.image_shape = image_shape
         self.loss = loss
+        self.quantile = quantile
         self.max_epochs = max_epochs
         self.lr = lr
         self.batch_size = batch_size

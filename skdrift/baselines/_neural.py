@@ -48,10 +48,3 @@ def n_epochs(trainer: Trainer, net: Net, rows: Rows) -> int:
     if is_auto(trainer.settings.max_epochs):
         return net.epochs(rows, trainer.steps(net.module_))
     return int(trainer.settings.max_epochs)
-
-
-def split(rows: Rows) -> tuple[Rows, Rows | None]:
-    if len(rows) < 200:
-        return rows, None
-    held = torch.arange(len(rows)) * 200 // len(rows) % 10 == 4
-    return rows.where(~held), rows.where(held).subsample(4096)

@@ -69,7 +69,7 @@ class Probe:
             len(self.t), len(t), len(t) > len(self.t)
         )
         n_points = len(next(iter(grid.values())))
-        times = self.axis.instants(t.repeat(n_points))
+        times = self.axis.column(t.repeat(n_points))
         columns = {j: np.tile(values, len(t)) for j, values in grid.items()}
         response = self._respond(self._rows(rows.repeat(n_points), times, columns))
         return response.reshape(len(t), n_points, -1).mean(0)

@@ -5,12 +5,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .._online.calibration import SCORES
 from .._training import Batch, Net, Rows, seeded
 from ..nn import TimeMLP
+from .model import Forecaster, Labelled, noise_errors
 
-SCORES = np.array([-2.3, -1.645, -0.8, 0, 0.8, 1.645, 2.3])  # Normal scores z.
 STEPS = 90
-MOST_EPOCHS = 12
+MAX_EPOCHS = 12
 BATCH_SIZE = 256
 RATE = 0.025
 
@@ -71,7 +72,7 @@ class Noise(nn.Module):
             generator=generator,
         )
         n = len(rows.y)
-        epochs = min(max(round(STEPS * BATCH_SIZE / n), 1), MOST_EPOCHS)
+        epochs = min(max(round(STEPS * BATCH_SIZE / n), 1), MAX_EPOCHS)
         net.initialize().run("noise", Rows(rows, torch.arange(n)), epochs)
         noise.zero_grad()
         return noise.double()
@@ -85,3 +86,14 @@ def _pinball(quantiles: Tensor, rows: Batch) -> Tensor:
     y, weight = rows.y, rows.weight
     miss = y[..., None] - quantiles.view(*y.shape, -1)
     return (weight[..., None] * (_levels() * miss + functional.relu(-miss))).mean()
+
+
+def fit_noise(
+    forecaster: Forecaster, labelled: Labelled, generator: torch.Generator
+) -> Noise:
+    """From a trained model's residuals on some of its training rows."""
+    rows, (output, _) = labelled.rows, forecaster.run(labelled.rows)
+    u = rows.offset + rows.scale * output
+    errors = noise_errors(forecaster.encoder.likelihood, rows, u, labelled.y)
+    batch = Batch.of(np.c_[rows.x, output], rows.t, errors, labelled.weight)
+    return Noise.fit(batch, generator)

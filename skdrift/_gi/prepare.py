@@ -1,0 +1,135 @@
+"""Read a training table once: its columns, its series, and what repeats in it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._checks import is_auto
+from .._history import MAX_OUTPUTS, History, find_entities
+from .._neural import Data
+from .._online.level import Level
+from .._online.outliers import Hampel
+from .._online.seasons import FIELDS, Seasons, calendar_seasons, find_days, find_seasons
+from .._table import Reading, TableEncoder, TableReader, row_digest
+from .._table.calendar import YEAR, field
+from .._table.frame import Table
+from .._training import Numbers
+from ..nn._protocol import hints_of
+from .encoder import Columns, Encoder
+from .settings import Settings
+
+SURE_YEARS = 6  # With so many, no step or episode can pass for a yearly season.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The training rows, before any level or history is taken from their labels."""
+
+    encoder: Encoder
+    columns: Columns
+    local: np.ndarray | None
+    y: np.ndarray  # Encoded, without wild labels.
+    weight: np.ndarray  # With mean 1.
+    order: np.ndarray  # In time. Ties go by a hash, so the table's order is no matter.
+    history: History | None  # Empty as yet.
+    hampel: Hampel
+    is_positive: np.ndarray  # (k,), whether a target is never negative
+    year: float | None  # Its length, if it may be a season.
+
+    @classmethod
+    def of(cls, settings: Settings, data: Data, seed: int) -> "Prepared":
+        table, target, y = Table(data.X), data.target, data.y
+        zero, is_positive = np.zeros(y.shape[1]), np.zeros(y.shape[1], bool)
+        if isinstance(target, Numbers):
+            zero, is_positive = -target.centre / target.scale, target.least == 0
+        reader, reading, history = _read(settings, table, y)
+        axis, t, local = reader.time_, reading.t, reading.local
+        keys = history and history.keys(table, t, local)
+        series, weight = (
+            keys.series if keys else 0 * t,
+            data.weight / data.weight.mean(),
+        )
+        rest = np.c_[y, weight, series].astype(np.float32)
+        order = np.lexsort((row_digest(reading.numbers, reading.codes, rest), t))
+
+        # Set wild labels aside, unless they come back on the same day.
+        lengths, days = settings.on_axis(axis).seasons, ()
+        seeks = is_auto(lengths) and settings.takes_time_features
+        if seeks and local is not None:
+            days = find_days(local, y[:, 0])
+        hampel, tame = Hampel.fit(series, y - zero, order)
+        if isinstance(target, Numbers):
+            is_kept = tame == y - zero
+            for name, value in days:
+                is_kept[field(local, name) == value] = True
+            y = np.where(is_kept, y, tame + zero)
+
+        images = hints_of(settings.factory).images
+        encoder = TableEncoder(
+            settings.time_column, shared_scale=images, random_state=seed
+        )
+        x = encoder.fit_encode(reader, reading, y, history.entities if history else ())
+        calendar = calendar_seasons(axis, t) if seeks else {}
+        if seeks:
+            few = order[sample(len(order), 10_000)]
+            lengths = [
+                *calendar.values(),
+                *find_seasons(x[few], t[few], y[few], calendar),
+            ]
+        fields = tuple(
+            name for name, (season, _) in FIELDS.items() if season in calendar
+        )
+        seasons = Seasons(np.array([] if is_auto(lengths) else lengths), fields, days)
+        level, unit = Level.constant(0 * zero), np.ones_like(zero)
+        return cls(
+            Encoder(encoder, seasons, target.likelihood, zero, level, unit),
+            Columns(x, seasons.columns(axis, t, local), t, keys),
+            local,
+            y.astype(float),
+            weight,
+            order,
+            history,
+            hampel,
+            is_positive,
+            calendar.get(YEAR),
+        )
+
+    def without_year(self) -> "Prepared":
+        """The same, once the year has shown no evidence that it repeats."""
+        if not self.year or self.year * SURE_YEARS < 1:
+            return self
+        lengths = self.encoder.seasons.lengths
+        seasons = replace(self.encoder.seasons, lengths=lengths[lengths != self.year])
+        columns = seasons.columns(self.encoder.time_, self.columns.t, self.local)
+        return replace(
+            self,
+            encoder=replace(self.encoder, seasons=seasons),
+            columns=self.columns._replace(seasons=columns),
+            year=None,
+        )
+
+
+def sample(n: int, size: int) -> np.ndarray:
+    """At most so many sorted positions: the last few, and a random choice of others."""
+    if n <= size:
+        return np.arange(n)
+    last = size // 8
+    others = np.random.default_rng(0).choice(n - last, size - last, replace=False)
+    return np.r_[np.sort(others), np.arange(n - last, n)]
+
+
+def _read(
+    settings: Settings, table: Table, y: np.ndarray
+) -> tuple[TableReader, Reading, History | None]:
+    """Read the columns. Those that name a series are categories, whatever they hold."""
+    reader = TableReader(settings.time_column).fit(table.native)
+    reading, k = reader.read(table), y.shape[1]
+    if not settings.remembers or k > MAX_OUTPUTS:
+        return reader, reading, None
+    entities = find_entities(settings.entity_columns, table, reader, reading, y)
+    if is_auto(settings.history) and not entities:
+        return reader, reading, None  # The level is a single series' history.
+    if not set(entities) <= dict(reader.categories_).keys():
+        reader = TableReader(settings.time_column, entities).fit(table.native)
+        reading = reader.read(table)
+    return reader, reading, History.empty(table, reader.time_, reading.t, entities, k)
