@@ -39,6 +39,7 @@ class Memory:
     power: np.ndarray  # The noise grows as size to this power (Taylor's law).
     spread: np.ndarray  # Of the values round the usual one,
     new_spread: np.ndarray  # and of a new series' values, relative to that.
+    limit: np.ndarray  # How far from the usual value recent means have strayed, in spreads.
     season_shrinkage: float = 0.5
     min_size: float = 0.01
 
@@ -57,7 +58,7 @@ class Memory:
         one, shrunk = np.ones(k), shrinkage(keys.series, values)
         rows = np.random.default_rng(0).permutation(len(values))[:MAX_ROWS]
         seen = history.recall(keys.where(rows), cutoff[rows])
-        memory = cls(history, hampel, link, values.mean(0), size, shrunk, one, one, one)
+        memory = cls(history, hampel, link, values.mean(0), size, shrunk, one, one, one, np.inf * one)
         known = seen.count > 0
         if known.sum() < 10:
             return memory
@@ -68,15 +69,21 @@ class Memory:
             power = np.array([_power(*pair) for pair in pairs])
             memory = replace(memory, power=power * (link == "identity"))
         spread = root_mean_square(residual / relative[known] ** memory.power)
-        return replace(
-            memory, spread=spread, new_spread=np.maximum(values.std(0) / spread, 1)
-        )
+        scale = spread * relative[known] ** memory.power
+        limit = np.quantile(abs(_recent(seen, usual)[known] / scale), 0.999, axis=0)
+        new_spread = np.maximum(values.std(0) / spread, 1)
+        return replace(memory, spread=spread, new_spread=new_spread, limit=limit + 0.1)
 
     def start(self, keys: Keys, cutoff: np.ndarray) -> Start:
         """From the labels before each row's cutoff."""
         seen, step = self.history.recall(keys, cutoff), self.history.step
         usual, relative = self._usual(seen)
         scale, is_new = relative**self.power, seen.count == 0
+        # The network cannot follow a jump larger than any in training. The usual value
+        # does, by James-Stein shrinkage.
+        jump = _recent(seen, usual) * ~is_new[:, None]
+        limit = self.limit * self.spread * scale
+        usual = usual + jump * (1 - np.maximum(abs(jump) / limit, 1) ** -2)
         means = (seen.means - usual[:, None]) * ~is_new[:, None, None]
         seasons = seen.seasons[..., 1:] / (
             seen.seasons[..., :1] + self.season_shrinkage
@@ -98,7 +105,7 @@ class Memory:
         if self.link == "identity":
             scale = np.where(is_new[:, None], self.new_spread, scale)
             return Start(features, usual - self.mean, scale, is_new)
-        offset = np.log(relative) if self.link == "log" else np.zeros_like(usual)
+        offset = np.log(usual / self.size + self.min_size) if self.link == "log" else np.zeros_like(usual)
         return Start(features, offset, np.ones_like(scale), is_new)
 
     @property
@@ -119,6 +126,12 @@ class Memory:
         return self.mean + trust * (
             seen.means[:, USUAL] - self.mean
         ), relative + self.min_size
+
+
+def _recent(seen: Recalled, usual: np.ndarray) -> np.ndarray:
+    """How far the two fastest means all are from the usual value, on one side."""
+    fast = seen.means[:, :2] - usual[:, None]
+    return fast.min(1).clip(0) + fast.max(1).clip(None, 0)
 
 
 def shrinkage(series: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ class Bands:
     count: float  # over this many rows
     time: float  # up to this time.
     scores: np.ndarray  # The normal scores z of the noise's quantiles.
+    power: float = 1.0  # The means are of the scores to this power.
     prior_count: float = 30.0  # So many recent rows earn half of the trust.
     snap: float = 0.25  # A band this share of its width from a floor starts at it.
 
@@ -125,7 +126,7 @@ class Bands:
 
     def _inflation(self) -> np.ndarray:
         trust = self.count / (self.count + self.prior_count)
-        return 1 + trust * (self.recent / self.usual - 1)
+        return 1 + trust * ((self.recent / self.usual) ** (1 / self.power) - 1)
 
     def _nonconformity(self, spread: Spread, errors: np.ndarray) -> np.ndarray:
         z, errors = (
@@ -133,7 +134,7 @@ class Bands:
             errors - _at(spread.noise, 0.0, self.scores),
         )
         reach = np.where(errors > 0, self._reach(spread, z), self._reach(spread, -z))
-        return np.minimum(abs(errors) / reach, MAX_SCORE)
+        return np.minimum(abs(errors) / reach, MAX_SCORE) ** self.power
 
 
 @dataclass(frozen=True)

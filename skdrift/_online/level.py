@@ -200,7 +200,7 @@ def _reweigh(
             wild = is_wild(slope / np.sqrt(curvature))
             working[wild], weight[wild] = predictor[wild], 1e-6 * weight.mean()
         pairs = zip(working.T, weight.T, strict=True)
-        fits = [_regress(bins, design, prior, *pair) for pair in pairs]
+        fits = [_regress(bins, design, prior, *pair, rows.weight) for pair in pairs]
         left = np.array([fit.residual + _noise(fit.means)[bins.index] for fit in fits])
         limit = np.inf if likelihood.link == "identity" else MAX_STEP
         predictor = np.clip(working - left.T, predictor - limit, predictor + limit)
@@ -224,9 +224,12 @@ def _best_scale(
 
 
 def _regress(
-    bins: Bins, design: np.ndarray, prior: np.ndarray, z: np.ndarray, weight: np.ndarray
+    bins: Bins, design: np.ndarray, prior: np.ndarray, z: np.ndarray, weight: np.ndarray, importance: np.ndarray
 ) -> Regression:
-    """Bayesian regression within the bins. ``prior`` is β's variance over that of z."""
+    """Bayesian regression within the bins. ``prior`` is β's variance over that of z.
+
+    ``importance`` is the part of each weight that says nothing of the row's noise.
+    """
     weight = weight / weight.mean()
     starts = np.flatnonzero(np.diff(bins.index, prepend=-1))
     both, totals = np.c_[design, z], np.add.reduceat(weight, starts)
@@ -245,7 +248,9 @@ def _regress(
         left = max(gram[-1, -1] - beta @ gram[:-1, -1], 0)
         variance = (left + total) / (max(freedom - len(prior), 0) + 1) + 1e-8 * spread
     values, effect = means[:, -1] - means[:, :-1] @ beta, within[:, :-1] @ beta
-    fitted = Means(bins, values, variance / totals, means[:, :-1] @ root)
+    squares = weight * importance
+    noise = variance * np.add.reduceat(squares, starts) / squares.mean() / totals**2
+    fitted = Means(bins, values, noise, means[:, :-1] @ root)
     return Regression(fitted, beta, root, effect, within[:, -1] - effect, weight)
 
 
