@@ -39,7 +39,8 @@ class Memory:
     power: np.ndarray  # The noise grows as size to this power (Taylor's law).
     spread: np.ndarray  # Of the values round the usual one,
     new_spread: np.ndarray  # and of a new series' values, relative to that.
-    limit: np.ndarray  # How far from the usual value recent means have strayed, in spreads.
+    limit: np.ndarray  # How far recent means have been from the usual one.
+    growth: np.ndarray  # Of the log spread, with the gap.
     season_shrinkage: float = 0.5
     min_size: float = 0.01
 
@@ -58,7 +59,17 @@ class Memory:
         one, shrunk = np.ones(k), shrinkage(keys.series, values)
         rows = np.random.default_rng(0).permutation(len(values))[:MAX_ROWS]
         seen = history.recall(keys.where(rows), cutoff[rows])
-        memory = cls(history, hampel, link, values.mean(0), size, shrunk, one, one, one, np.inf * one)
+        constants = (
+            values.mean(0),
+            size,
+            shrunk,
+            one,
+            one,
+            one,
+            np.inf * one,
+            0 * one,
+        )
+        memory = cls(history, hampel, link, *constants)
         known = seen.count > 0
         if known.sum() < 10:
             return memory
@@ -72,13 +83,47 @@ class Memory:
         scale = spread * relative[known] ** memory.power
         limit = np.quantile(abs(_recent(seen, usual)[known] / scale), 0.999, axis=0)
         new_spread = np.maximum(values.std(0) / spread, 1)
-        return replace(memory, spread=spread, new_spread=new_spread, limit=limit + 0.1)
+        memory = replace(
+            memory, spread=spread, new_spread=new_spread, limit=limit + 0.1
+        )
+        # How the error of a fast mean grows with the gap: one step of Poisson regression.
+        change = (values[rows] - seen.means[:, 1])[known]
+        sizes, gap = abs(change / scale).clip(0, 10), memory._relative(seen)[-1][known]
+        gap = gap - gap.mean()
+        growth = (gap * sizes).sum(0) / (sizes.mean(0) + 1e-9) / ((gap**2).sum() + 1)
+        return replace(memory, growth=growth.clip(0, 3))
 
     def start(self, keys: Keys, cutoff: np.ndarray) -> Start:
         """From the labels before each row's cutoff."""
-        seen, step = self.history.recall(keys, cutoff), self.history.step
+        seen = self.history.recall(keys, cutoff)
+        (usual, scale, deviations, gap), is_new = self._relative(seen), seen.count == 0
+        # Each column has a spread of about 1.
+        columns = (
+            deviations.reshape(len(usual), -1),
+            np.arcsinh((usual - self.mean) * (3 / self.spread / self.new_spread)) / 2,
+            np.log(scale),
+            np.log1p(seen.count[:, None]) / 2 - 1,
+            3 * gap,
+            is_new[:, None],
+        )
+        features = np.concatenate(columns, axis=1)
+        squash(features)
+        if self.link != "identity":
+            offset = (
+                np.log(usual / self.size + self.min_size)
+                if self.link == "log"
+                else 0 * usual
+            )
+            return Start(features, offset, np.ones_like(scale), is_new)
+        scale = np.where(
+            is_new[:, None], self.new_spread, scale * np.exp(gap * self.growth)
+        )
+        return Start(features, usual - self.mean, scale, is_new)
+
+    def _relative(self, seen: Recalled) -> tuple[np.ndarray, ...]:
+        """The usual value, the noise's scale, the other means in those terms, the gap."""
         usual, relative = self._usual(seen)
-        scale, is_new = relative**self.power, seen.count == 0
+        scale, is_new, step = relative**self.power, seen.count == 0, self.history.step
         # The network cannot follow a jump larger than any in training. The usual value
         # does, by James-Stein shrinkage.
         jump = _recent(seen, usual) * ~is_new[:, None]
@@ -91,22 +136,9 @@ class Memory:
         deviations = (
             np.concatenate([means, seasons], 1) / (scale * self.spread)[:, None]
         )
-        # Each column has a spread of about 1.
-        columns = (
-            deviations.reshape(len(usual), -1),
-            np.arcsinh((usual - self.mean) * (3 / self.spread / self.new_spread)) / 2,
-            np.log(scale),
-            np.log1p(seen.count[:, None]) / 2 - 1,
-            np.log1p(seen.gap[:, None] / step) * (3 / math.log(2 + 0.25 / step)) - 2,
-            is_new[:, None],
-        )
-        features = np.concatenate(columns, axis=1)
-        squash(features)
-        if self.link == "identity":
-            scale = np.where(is_new[:, None], self.new_spread, scale)
-            return Start(features, usual - self.mean, scale, is_new)
-        offset = np.log(usual / self.size + self.min_size) if self.link == "log" else np.zeros_like(usual)
-        return Start(features, offset, np.ones_like(scale), is_new)
+        # From about -2/3 for the next step, to 1/3 for the longest gap of training.
+        gap = np.log1p(seen.gap[:, None] / step) / math.log(2 + 0.25 / step) - 2 / 3
+        return usual, scale, deviations, np.minimum(gap, 1 / 3)
 
     @property
     def names(self) -> list[str]:

@@ -9,7 +9,14 @@ from .._history import MAX_OUTPUTS, History, find_entities
 from .._neural import Data
 from .._online.level import Level
 from .._online.outliers import Hampel
-from .._online.seasons import FIELDS, Seasons, calendar_seasons, find_days, find_seasons
+from .._online.seasons import (
+    FIELDS,
+    Seasons,
+    calendar_seasons,
+    find_days,
+    find_seasons,
+    shows_year,
+)
 from .._table import Reading, TableEncoder, TableReader, row_digest
 from .._table.calendar import YEAR, field
 from .._table.frame import Table
@@ -17,8 +24,6 @@ from .._training import Numbers
 from ..nn._protocol import hints_of
 from .encoder import Columns, Encoder
 from .settings import Settings
-
-SURE_YEARS = 6  # With so many, no step or episode can pass for a yearly season.
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,8 @@ class Prepared:
     history: History | None  # Empty as yet.
     hampel: Hampel
     is_positive: np.ndarray  # (k,), whether a target is never negative
-    year: float | None  # Its length, if it may be a season.
+    year: float | None  # Its length, if it may be a season,
+    is_yearly: bool  # and whether the network keeps it whatever the level shows.
 
     @classmethod
     def of(cls, settings: Settings, data: Data, seed: int) -> "Prepared":
@@ -70,12 +76,16 @@ class Prepared:
         )
         x = encoder.fit_encode(reader, reading, y, history.entities if history else ())
         calendar = calendar_seasons(axis, t) if seeks else {}
+        is_yearly = False
         if seeks:
             few = order[sample(len(order), 10_000)]
             lengths = [
                 *calendar.values(),
                 *find_seasons(x[few], t[few], y[few], calendar),
             ]
+            is_yearly = YEAR in calendar and shows_year(
+                x[few], t[few], y[few], calendar
+            )
         fields = tuple(
             name for name, (season, _) in FIELDS.items() if season in calendar
         )
@@ -92,11 +102,12 @@ class Prepared:
             hampel,
             is_positive,
             calendar.get(YEAR),
+            is_yearly,
         )
 
     def without_year(self) -> "Prepared":
         """The same, once the year has shown no evidence that it repeats."""
-        if not self.year or self.year * SURE_YEARS < 1:
+        if not self.year or self.is_yearly:
             return self
         lengths = self.encoder.seasons.lengths
         seasons = replace(self.encoder.seasons, lengths=lengths[lengths != self.year])

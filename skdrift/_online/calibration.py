@@ -67,19 +67,10 @@ class Bands:
         mean = frozen.variance.mean()
         growth = excess / max(mean - tracked.variance.mean(), mean / 2)
         one = np.ones_like(stale)
-        bands = cls(
-            stale - growth * mean,
-            growth,
-            (stale - excess) / 2,
-            one,
-            one,
-            n / 4,
-            0.0,
-            SCORES,
-        )
-        usual = (
-            bands._nonconformity(tracked, tracked_errors)[settled].mean(0).clip(1e-6)
-        )
+        base, least = stale - growth * mean, (stale - excess) / 2
+        bands = cls(base, growth, least, one, one, n / 4, 0.0, SCORES, power=2.0)
+        scores = bands._nonconformity(tracked, tracked_errors)
+        usual = scores[settled].mean(0).clip(1e-6)
         return replace(bands, usual=usual, recent=usual)
 
     def learn(

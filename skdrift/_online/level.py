@@ -146,7 +146,7 @@ def fit_level(
         bins.t[:-1], end, end + speed * AHEAD / (1 + (AHEAD / MAX_REACH) ** 4) ** 0.25
     ]
     # A linear model's logits are too crude to place a wandering level by.
-    omit = ("walk", "shock") if likelihood.link == "logit" and trends else ()
+    omit = ("walk", "shock", "step") if likelihood.link == "logit" and trends else ()
     sizes = np.full_like(origin, np.inf) if zero is None else origin - zero
     parts = []
     for fit, centre, size in zip(
@@ -224,7 +224,12 @@ def _best_scale(
 
 
 def _regress(
-    bins: Bins, design: np.ndarray, prior: np.ndarray, z: np.ndarray, weight: np.ndarray, importance: np.ndarray
+    bins: Bins,
+    design: np.ndarray,
+    prior: np.ndarray,
+    z: np.ndarray,
+    weight: np.ndarray,
+    importance: np.ndarray,
 ) -> Regression:
     """Bayesian regression within the bins. ``prior`` is β's variance over that of z.
 

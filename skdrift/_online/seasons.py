@@ -14,6 +14,7 @@ MAX_FOUND = 2  # Beside the calendar's.
 MAX_COLUMNS = 12
 MAX_BINS = 16_384  # Of time, for a periodogram.
 MIN_YEARS = 1.5  # A year must earn its place by evidence, so it needs fewer cycles.
+SURE_YEARS = 6  # With so many, no step or episode can pass for a yearly season.
 MAX_DAYS = 12
 FALSE_ALARMS = 0.02  # The chance of finding a special day in noise.
 
@@ -89,6 +90,18 @@ def find_seasons(
             break
         lengths.append(length)
     return lengths[len(calendar) :]
+
+
+def shows_year(
+    x: np.ndarray, t: np.ndarray, y: np.ndarray, calendar: dict[float, float]
+) -> bool:
+    """Whether there are many years, or a search that knows no year finds one."""
+    year, y = calendar[YEAR], y[:, :3].astype(float)
+    if year * SURE_YEARS < 1:
+        return True
+    others, z = [n for n in calendar.values() if n != year], _strongest_columns(x, y)
+    found = _season_in(z, t, _residual(z, t, y, others), year / 1.5, others)
+    return found is not None and abs(found / year - 1) < 0.1
 
 
 def find_days(local: np.ndarray, y: np.ndarray) -> tuple[tuple[str, int], ...]:

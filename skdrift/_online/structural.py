@@ -1,10 +1,11 @@
 """A structural time-series model (Harvey, 1989), written as a Gaussian process.
 
-    value(t) = constant + random walk + passing shock + trend + yearly season + noise
+    value(t) = constant + random walk + passing shock + trend + year + step + noise
 
 Each term has one variance, chosen by marginal likelihood on the whole history. There
 are three models of the trend: none, a straight line, and a slope that wanders and
-decays (a damped trend). They are averaged by their evidence.
+decays (a damped trend). They are averaged by their evidence. A yearly season, and one
+step, are kept only where the evidence for them is strong.
 """
 
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ TREND_ODDS, YEAR_ODDS = (
     2.5,
     4.0,
 )  # The prior log odds against each.
+STEP_ODDS = 4.0  # Likewise, before the choice of its time.
+MIN_STEP_TIMES = 3  # After a step, to tell it from an odd day.
 DIFFUSE = 100.0  # A prior variance that says nothing, for standardised values.
 
 
@@ -30,6 +33,7 @@ class Bins(NamedTuple):
     index: np.ndarray  # Each row's bin.
     t: np.ndarray  # Each bin's mean time,
     n_times: np.ndarray  # its number of distinct times,
+    width: np.ndarray  # from the first of them to the last,
     harmonics: np.ndarray  # and its mean of the year's harmonics.
 
     @classmethod
@@ -38,13 +42,13 @@ class Bins(NamedTuple):
         index = np.arange(len(times))
         if len(times) > 2 * N_BINS:
             age = (times[-1] - times) / np.ptp(times)
-            index = np.unique(-np.floor(age ** (2 / 3) * N_BINS), return_inverse=True)[
-                1
-            ]
+            rank = np.floor(age ** (2 / 3) * N_BINS) + np.minimum(index[::-1], 5)
+            index = np.unique(-rank, return_inverse=True)[1]
         starts, n_times = np.flatnonzero(np.diff(index, prepend=-1)), np.bincount(index)
         means = np.add.reduceat(np.c_[times, harmonics(times, year)], starts)
         means /= n_times[:, None]
-        return cls(index[rows], means[:, 0], n_times, means[:, 1:])
+        width = times[starts + n_times - 1] - times[starts]
+        return cls(index[rows], means[:, 0], n_times, width, means[:, 1:])
 
 
 class Means(NamedTuple):
@@ -64,7 +68,7 @@ class Means(NamedTuple):
         spread = np.average((self.values - self.centre) ** 2, weights=1 / self.noise)
         return float(np.sqrt(spread + self.noise.min()))
 
-    def covariance(self, term: str) -> np.ndarray:
+    def covariance(self, term: str | float) -> np.ndarray:
         """Of the standardised values: "fixed", or one term's at a variance of 1."""
         bins = self.bins
         if term == "fixed":
@@ -78,7 +82,11 @@ class Means(NamedTuple):
             return np.diag(bins.n_times.mean() / bins.n_times)
         if term == "year":
             return bins.harmonics @ bins.harmonics.T
-        return kernel(term, bins.t[:, None], bins.t)
+        if isinstance(term, float):  # A step may come part of the way through its bin.
+            return kernel(term, bins.t[:, None], bins.t) + np.diag(bins.t == term)
+        # A random walk's mean over a bin varies less than its value does at one time.
+        averaged = np.diag(bins.width * (1 + 1 / bins.n_times) / 6 * (term == "walk"))
+        return kernel(term, bins.t[:, None], bins.t) - averaged
 
 
 def harmonics(t: np.ndarray, year: float | None) -> np.ndarray:
@@ -88,8 +96,13 @@ def harmonics(t: np.ndarray, year: float | None) -> np.ndarray:
     return np.hstack([np.sin(angle) / order**0.5, np.cos(angle) / order**0.5])
 
 
-def kernel(term: str, s: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """The covariance of one term between two times, which broadcast."""
+def kernel(term: str | float, s: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """The covariance of one term between two times, which broadcast.
+
+    A number stands for a step just before that time.
+    """
+    if isinstance(term, float):
+        return 1.0 * (np.minimum(s, t) >= term)
     if term == "walk":
         return np.minimum(s, t)
     if term == "shock":
@@ -107,7 +120,7 @@ class Posterior:
     """One set of terms, fitted to the bins' values."""
 
     bins: Bins
-    variances: dict[str, float]
+    variances: dict[str | float, float]
     centre: float
     scale: float
     precision: np.ndarray  # K⁻¹, of the standardised values
@@ -115,7 +128,7 @@ class Posterior:
     evidence: float  # The log marginal likelihood.
 
     @classmethod
-    def fit(cls, means: Means, start: dict[str, float]) -> "Posterior":
+    def fit(cls, means: Means, start: dict[str | float, float]) -> "Posterior":
         """``start`` names the terms, each with the variance to start from."""
         bins, centre, scale = means.bins, means.centre, means.scale
         y, fixed = (means.values - centre) / scale, means.covariance("fixed")
@@ -139,7 +152,7 @@ class Posterior:
             return value + 1e3, slope * np.exp(logs) / 2
 
         logs = optimize.fmin_l_bfgs_b(
-            loss, np.log([*start.values()]), bounds=[(-14, 5)] * len(start), factr=1e11
+            loss, np.log([*start.values()]), bounds=[(-14, 8)] * len(start), factr=1e11
         )[0]
         precision, alpha, value = solve(logs)
         variances = dict(zip(start, np.exp(logs), strict=True))
@@ -152,6 +165,17 @@ class Posterior:
         variance = self.scale * self.variances.get("year", 0)
         return variance * self.alpha @ self.bins.harmonics
 
+    def likeliest_step(self) -> float | None:
+        """The time with the highest score (sᵀα)² / sᵀK⁻¹s, where s is a step there."""
+        steps = np.triu(np.ones(self.precision.shape))
+        scores = (steps @ self.alpha) ** 2 / (steps @ self.precision * steps).sum(1)
+        scores[(steps @ self.bins.n_times < MIN_STEP_TIMES) | steps.all(1)] = 0
+        return (
+            float(self.bins.t[scores.argmax()])
+            if scores.max() > 2 * STEP_ODDS
+            else None
+        )
+
     def predict(self, t: np.ndarray, omit: tuple = ()) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance at any times, without the season and the noise.
 
@@ -159,7 +183,8 @@ class Posterior:
         """
         cross, own = np.full((len(t), len(self.alpha)), DIFFUSE), DIFFUSE
         for term, variance in self.variances.items():
-            if term not in ("noise", "year", *omit):
+            name = "step" if isinstance(term, float) else term
+            if name not in ("noise", "year", *omit):
                 cross += variance * kernel(term, t[:, None], self.bins.t)
                 own += variance * kernel(term, t, t)
         left = np.maximum(own - (cross @ self.precision * cross).sum(1), 0)
@@ -176,12 +201,20 @@ class Average:
 
     @classmethod
     def fit(cls, means: Means, trends: bool = True) -> "Average":
-        start = dict.fromkeys(["noise", "walk", "shock"], 0.1)
+        start: dict = dict.fromkeys(["noise", "walk", "shock"], 0.1)
         models, odds = [Posterior.fit(means, start)], 0.0
         if means.bins.harmonics.size:
             yearly = Posterior.fit(means, start | {"year": 0.1})
             if yearly.evidence > models[0].evidence + YEAR_ODDS:
                 models, odds = [yearly], YEAR_ODDS
+        if step := models[0].likeliest_step():
+            start = dict.fromkeys(models[0].variances, 0.01) | {step: 10.0}
+            stepped, cost = (
+                Posterior.fit(means, start),
+                STEP_ODDS + np.log(len(means.values)),
+            )
+            if stepped.evidence > models[0].evidence + cost:
+                models, odds = [stepped], odds + cost
         for trend in ("line", "slope") if trends else ():
             plain = models[0].variances
             start = {k: max(v, 1e-4) for k, v in plain.items()} | {trend: 1.0}
