@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._gi import GIClassifier, GIRegressor
+    from ._persistence.reader import load
     from ._transfer import JacobianKernel, LinearizedClassifier, LinearizedRegressor
 
+__version__ = "0.2.0"
 __all__ = [
     "GIClassifier",
     "GIRegressor",
     "JacobianKernel",
     "LinearizedClassifier",
     "LinearizedRegressor",
+    "load",
 ]
 
 
@@ -20,7 +23,10 @@ def __getattr__(name: str) -> Any:
     """Import on first use: torch is slow to load, and the splitter does not need it."""
     if name not in __all__:
         raise AttributeError(f"module 'skdrift' has no attribute {name!r}")
-    package = "._gi" if name.startswith("GI") else "._transfer"
+    if name == "load":
+        package = "._persistence.reader"
+    else:
+        package = "._gi" if name.startswith("GI") else "._transfer"
     return getattr(import_module(package, __name__), name)
 
 

@@ -4,43 +4,54 @@ import copy
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 1
+from ._persistence.plain import from_plain, to_plain
+
+FORMAT_VERSION = 2
 
 ADAPTING = threading.Lock()  # Updates from several threads take turns.
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def check_format(version: int) -> int:
+def check_format(version: int) -> None:
+    """Files of format 1 call this by name, as they start to load."""
     if version > FORMAT_VERSION:
         raise ValueError(
             f"This model was saved in format {version}, but this skdrift reads formats "
             f"up to {FORMAT_VERSION}. Upgrade skdrift."
         )
-    return version
-
-
-class Stamp(int):
-    """A version that is checked as it loads, before any class that may be unknown."""
-
-    def __reduce__(self) -> tuple:
-        return check_format, (int(self),)
+    if version < FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, by an older skdrift. Open its "
+            "file with skdrift.load(path), which brings it up to date."
+        )
 
 
 class Versioned:
-    """Stamps pickles with the format version, and refuses those of a newer one."""
+    """Saves its state as plain data, with the version of the format."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_format": Stamp(FORMAT_VERSION), **cast(dict, super().__getstate__())}
+        return {"_format": FORMAT_VERSION, **to_plain(vars(self))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         check_format(state.pop("_format"))
-        getattr(super(), "__setstate__", vars(self).update)(state)
+        vars(self).update(from_plain(state))
+
+    # Copies need no plain form.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
 
 class Estimator(Versioned, BaseEstimator):

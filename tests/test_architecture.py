@@ -37,7 +37,7 @@ def imports(path):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "skdrift":
-            yield getattr(skdrift, node.attr).__module__  # Loaded on first use.
+            yield getattr(skdrift, node.attr).__init__.__module__  # Loaded lazily.
 
 
 def imports_of(layer):

@@ -166,6 +166,8 @@ class GIRegressor(Regression, GIEstimator):
     ('smooth', True)
     """
 
+    __module__ = "skdrift"
+
     def __init__(
         self,
         module: Any = None,
@@ -282,6 +284,8 @@ class GIClassifier(Classification, GIEstimator):
     >>> model.score(X[~past], y[~past]) > 0.95
     True
     """
+
+    __module__ = "skdrift"
 
     def __init__(
         self,

@@ -90,6 +90,8 @@ class LinearizedClassifier(ClassifierMixin, LinearizedEstimator):
     ['warm']
     """
 
+    __module__ = "skdrift"
+
     def __init__(
         self,
         model: Any,

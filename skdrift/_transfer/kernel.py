@@ -49,6 +49,8 @@ class JacobianKernel(Versioned, Kernel):
            [12., 26.]])
     """
 
+    __module__ = "skdrift"
+
     def __init__(
         self,
         model: Any,

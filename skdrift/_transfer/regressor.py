@@ -61,6 +61,8 @@ class LinearizedRegressor(MultiOutputMixin, RegressorMixin, LinearizedEstimator)
     array([250.])
     """
 
+    __module__ = "skdrift"
+
     def __init__(
         self,
         model: Any,

@@ -122,6 +122,8 @@ device, random_state, verbose
     True
     """
 
+    __module__ = "skdrift.baselines"
+
     def __init__(
         self,
         *,
@@ -179,6 +181,8 @@ device, random_state, verbose
     >>> model.fit(X[past], y[past]).score(X[~past], y[~past]) > 0.8
     True
     """
+
+    __module__ = "skdrift.baselines"
 
     def __init__(
         self,

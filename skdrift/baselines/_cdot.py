@@ -46,6 +46,8 @@ class CDOTClassifier(Wrapper):
     True
     """
 
+    __module__ = "skdrift.baselines"
+
     def __init__(
         self,
         estimator: Any = None,

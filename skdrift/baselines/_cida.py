@@ -70,6 +70,8 @@ device, random_state, verbose
     True
     """
 
+    __module__ = "skdrift.baselines"
+
     def __init__(
         self,
         *,
@@ -129,6 +131,8 @@ device, random_state, verbose
     >>> model.fit(X[past], y[past]).score(X[~past], y[~past]) > 0.85
     True
     """
+
+    __module__ = "skdrift.baselines"
 
     def __init__(
         self,

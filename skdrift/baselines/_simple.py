@@ -48,6 +48,8 @@ class TimeBlind(Wrapper):
     (5,)
     """
 
+    __module__ = "skdrift.baselines"
+
 
 class TimeAsFeature(Wrapper):
     """Train on all rows, with time as one more number.
@@ -70,6 +72,8 @@ class TimeAsFeature(Wrapper):
     >>> model.predict(X[3:]).round()
     array([40.])
     """
+
+    __module__ = "skdrift.baselines"
 
     _shows_time = True
 
@@ -100,6 +104,8 @@ class LastDomain(Wrapper):
     >>> model.fit(X, [0, 4, 6]).predict(X[:1])
     array([5.])
     """
+
+    __module__ = "skdrift.baselines"
 
     def __init__(
         self,
@@ -145,6 +151,8 @@ class RecencyWeighted(Wrapper):
     >>> model.fit([[2023], [2024]], [0, 3]).predict([[2025]]).round(3)
     array([2.])
     """
+
+    __module__ = "skdrift.baselines"
 
     def __init__(
         self,
@@ -201,6 +209,8 @@ class IncrementalFinetune(Wrapper):
     >>> model.fit(X[past], y[past]).score(X[~past], y[~past]) > 0.85
     True
     """
+
+    __module__ = "skdrift.baselines"
 
     _trains_by = "partial_fit"
 

@@ -32,6 +32,8 @@ class DriftReport:
         How often to retrain, and how sure that is. Empty if it was not measured.
     """
 
+    __module__ = "skdrift.inspection"
+
     _axis: TimeAxis
     _n_rows: int
     _findings: list[Finding]

@@ -50,6 +50,8 @@ class BacktestResult:
         ``scores``, ``by_period`` and ``by_horizon``.
     """
 
+    __module__ = "skdrift.model_selection"
+
     scores: pd.DataFrame
     by_period: pd.DataFrame
     by_horizon: pd.DataFrame

@@ -47,6 +47,8 @@ class ForwardSplit(BaseCrossValidator):
     [1 2 3] [0 4]
     """
 
+    __module__ = "skdrift.model_selection"
+
     def __init__(
         self,
         n_splits: int = 5,

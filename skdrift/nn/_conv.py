@@ -45,10 +45,13 @@ class TimeConvNet(nn.Module):
 
     Examples
     --------
+    >>> import torch
     >>> net = TimeConvNet(3 * 12 * 16, 10, image_shape=(3, 12, 16))
     >>> net(torch.rand(5, 3 * 12 * 16), torch.rand(5, 1)).shape
     torch.Size([5, 10])
     """
+
+    __module__ = "skdrift.nn"
 
     hints = Hints(
         images=True,

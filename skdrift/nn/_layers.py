@@ -58,9 +58,12 @@ class Time2Vec(nn.Module):
 
     Examples
     --------
+    >>> import torch
     >>> Time2Vec(8)(torch.rand(5, 1)).shape
     torch.Size([5, 8])
     """
+
+    __module__ = "skdrift.nn"
 
     def __init__(
         self, n_outputs: int = 8, n_linear: int | None = None, cycles: float = 1.0
@@ -129,9 +132,12 @@ class TReLU(nn.Module):
 
     Examples
     --------
+    >>> import torch
     >>> TReLU(2)(torch.tensor([[-1.0, 2.0]]), torch.rand(1, 8)).tolist()
     [[0.0, 2.0]]
     """
+
+    __module__ = "skdrift.nn"
 
     def __init__(
         self,

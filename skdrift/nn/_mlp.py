@@ -53,10 +53,13 @@ class TimeMLP(nn.Module):
 
     Examples
     --------
+    >>> import torch
     >>> net = TimeMLP(n_features=3, n_outputs=2)
     >>> net(torch.randn(5, 3), torch.rand(5, 1)).shape
     torch.Size([5, 2])
     """
+
+    __module__ = "skdrift.nn"
 
     hints = Hints(
         lr=0.015,

@@ -33,6 +33,8 @@ class Hints:
         The constructor's arguments for ``"irregular"`` and for ``"smooth"`` drift.
     """
 
+    __module__ = "skdrift.nn"
+
     lr: float = 0.003
     steps: int = 800
     images: bool = False
