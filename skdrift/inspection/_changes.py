@@ -22,7 +22,7 @@ from .._table.calendar import DAY, WEEK, YEAR, field
 
 MIN_ROWS, MIN_TIMES = 50, 6  # A shorter table is too short to judge.
 MAX_BINS, MIN_BIN_ROWS = 100, 2
-MIN_EVIDENCE = np.log(10)  # "Strong", on Jeffreys' (1961) scale.
+MIN_EVIDENCE = np.log(12)  # Jeffreys (1961) calls a factor past 10 "strong".
 MIN_SIZE = 0.1  # In standard deviations. A smaller change is not worth an alarm.
 RESOLUTION = 0.005  # In standard deviations. No bin's mean is taken as more exact.
 G = 100.0  # The prior variance of a change's size, over that of its estimate.

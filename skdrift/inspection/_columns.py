@@ -111,7 +111,7 @@ def tamed(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     z, weights = centred[present], weights[present] / weights[present].sum()
     z -= weights @ z
     z /= np.sqrt(weights @ z**2) or 1
-    is_tame = abs(weights @ (z * z * z)) < 1 and weights @ (z * z) ** 2 < 5
+    is_tame = abs(weights @ (z * z * z)) < 1.5 and weights @ (z * z) ** 2 < 5
     return centred if is_tame else normal_scores(values)
 
 

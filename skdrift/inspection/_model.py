@@ -61,6 +61,7 @@ def _features(column: Column, rows: np.ndarray, t: np.ndarray) -> list[np.ndarra
     if missing.all():
         return []
     values = winsorised(values)
+    values /= np.nanmax(abs(values)) or 1
     values = np.where(missing, np.nanmean(values), values)
     # A row number or a second date is a clock, and would explain any change away.
     if np.ptp(values) and abs(np.corrcoef(values, t)[0, 1]) > MAX_CLOCK_CORRELATION:

@@ -39,7 +39,7 @@ class Relation:
 def examine_relation(inputs: Inputs, y: np.ndarray, timeline: Timeline) -> Relation:
     """``y`` has standardised columns, and ``timeline`` bins the rows of ``inputs``."""
     x, index = np.c_[inputs.x, inputs.year], timeline.index
-    residuals = y - _cross_fit(x, y, index, 50)
+    residuals = y - _cross_fit(x, y, index, 40)
     t = timeline.t[index, None]
     unexpected = t - _cross_fit(x, t, index, 15)
     steady = Relation(
@@ -144,10 +144,11 @@ def _regress(
 def _effects(coef: np.ndarray, z: np.ndarray, sources: list[int], owners: list) -> dict:
     """Each column's surest change of effect, given the others'."""
     effects: dict = {}
-    largest = abs(coef[1:]).max(initial=0)
+    is_sure = abs(z) > max(MIN_Z, stats.norm.isf(0.01 / len(z)))  # Bonferroni
+    largest = abs(coef * is_sure)[1:].max(initial=0)
     for k in np.argsort(-abs(z)):
         is_large = abs(coef[k]) >= max(MIN_SHARE, largest / 4)
-        if sources[k] != LEVEL and abs(z[k]) > MIN_Z and is_large:
+        if sources[k] != LEVEL and is_sure[k] and is_large:
             effects.setdefault(owners[sources[k]], (coef[k], z[k]))
     return effects
 
