@@ -2,10 +2,12 @@
 
 import json
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import (
     TransformedTargetRegressor,
     make_column_selector,
@@ -22,20 +24,34 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 
+PANELS = [
+    *("m5_hobbies", "m5_household", "stallion_beer", "avocado_price"),
+    *("australia_tourism", "texas_home_sales", "garment_productivity"),
+]
+
+
 def read(data, name):
     table = pd.read_parquet(Path(data) / f"{name}.parquet")
     return table.drop(columns="target"), table["target"]
 
 
-def suite(data):
-    """Yield (name, is_classification, folds); a fold is (X, y, X_test, y_test)."""
-    for name, spec in json.loads((Path(data) / "suite.json").read_text()).items():
+def specs(data):
+    return json.loads((Path(data) / "suite.json").read_text())
+
+
+def suite(data, names=None):
+    """Yield (name, is_classification, folds); a fold is (X, y, X_test, y_test).
+
+    ``names`` are those of some tables, or a count of the first ones.
+    """
+    every = specs(data)
+    for name in [*every][:names] if not isinstance(names, list) else names:
         X, y = read(data, name)
         folds = []
-        for a, b in zip(spec["cuts"], spec["cuts"][1:], strict=False):
+        for a, b in pairwise(every[name]["cuts"]):
             train, test = X["time"] <= a, (X["time"] > a) & (X["time"] <= b)
             folds.append((X[train], y[train], X[test], y[test]))
-        yield name, spec["task"] == "classification", folds
+        yield name, every[name]["task"] == "classification", folds
 
 
 def forecast(model, X):
@@ -72,17 +88,120 @@ def skdrift(classify, seed=0, **params):
     return kind(time_column="time", random_state=seed, **params)
 
 
+def stack(classify, seed=0):
+    from skdrift.ensemble import ForwardStackingClassifier, ForwardStackingRegressor
+
+    kind = ForwardStackingClassifier if classify else ForwardStackingRegressor
+    return kind(time_column="time", random_state=seed)
+
+
+class Categories(TransformerMixin, BaseEstimator):
+    """Time as a number, and text and ``codes`` as categories: at most ``limit`` each."""
+
+    def __init__(self, codes=(), limit=None):
+        self.codes, self.limit = codes, limit
+
+    def fit(self, X, y=None):
+        names = {*X.select_dtypes(["string", "object"]), *self.codes}
+        self.kept_ = {c: sorted(X[c].value_counts().index[: self.limit]) for c in names}
+        return self
+
+    def transform(self, X):
+        columns = {
+            c: pd.Categorical(X[c].where(X[c].isin(kept)), kept)
+            for c, kept in self.kept_.items()
+        }
+        return X.assign(**columns).astype({"time": "int64"})
+
+
+def with_calendar(X):
+    if X["time"].dtype.kind != "M":
+        return X
+    time = X["time"].dt
+    fields = "hour", "day_of_week", "day", "day_of_year"
+    return X.assign(**{f"time_{name}": getattr(time, name) for name in fields})
+
+
 def trees(classify, **params):
     kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
-    return make_pipeline(FunctionTransformer(for_peers), kind(random_state=0, **params))
+    return make_pipeline(Categories(limit=250), kind(random_state=0, **params))
 
 
-def lightgbm(classify):
+def booster(classify, n_rows):
     from lightgbm import LGBMClassifier, LGBMRegressor
 
-    kind = LGBMClassifier if classify else LGBMRegressor
-    model = kind(random_state=0, n_jobs=1, verbose=-1)
-    return make_pipeline(FunctionTransformer(for_peers), model)
+    small = {"num_leaves": 8, "min_child_samples": 5} if n_rows < 3000 else {}
+    return (LGBMClassifier if classify else LGBMRegressor)(
+        n_estimators=400,
+        learning_rate=0.04,
+        colsample_bytree=0.6,
+        subsample=0.8,
+        subsample_freq=1,
+        random_state=0,
+        n_jobs=1,
+        verbose=-1,
+        **small,
+    )
+
+
+def lightgbm(classify, n_rows, series=None):
+    """With calendar columns. Given the ``series`` columns, it does not see time."""
+    blind = FunctionTransformer(
+        lambda X: X if series is None else X.drop(columns="time")
+    )
+    return make_pipeline(
+        FunctionTransformer(with_calendar),
+        Categories(series or ()),
+        blind,
+        booster(classify, n_rows),
+    )
+
+
+class Recursive:
+    """mlforecast's recursive LightGBM on lags, for a regular panel."""
+
+    # By the days in a step: the frequency, the lags beside 1 to 4, and the calendar.
+    GRIDS = {
+        1: ("D", [7, 14, 21, 28, 364], ["dayofweek", "day", "month"]),
+        7: ("7D", [52], ["week", "month"]),
+        31: ("MS", [12], ["month"]),
+        92: ("QS", [8], ["quarter"]),
+    }
+
+    def __init__(self, series):
+        self.series = series
+
+    def fit(self, X, y):
+        from mlforecast import MLForecast
+        from mlforecast.lag_transforms import RollingMean
+        from mlforecast.target_transforms import LocalStandardScaler
+
+        wide = pd.DataFrame({"ds": X["time"], "id": self._id(X), "y": y})
+        wide = wide.pivot_table("y", "ds", "id")
+        days = wide.index.diff().median().days
+        self.step, lags, calendar = next(g for d, g in self.GRIDS.items() if days <= d)
+        wide = wide.asfreq(self.step).ffill()
+        self.end, self.mean = wide.index[-1], y.mean()
+        self.model = MLForecast(
+            {"trees": booster(False, len(X))},
+            self.step,
+            lags=[1, 2, 3, 4, *(lag for lag in lags if lag < len(wide))],
+            lag_transforms={1: [RollingMean(n, 1) for n in (4, 13, 52)]},
+            date_features=calendar,
+            target_transforms=[LocalStandardScaler()],
+        )
+        long = wide.stack().dropna().rename("y").reset_index()
+        self.model.fit(long, id_col="id", dropna=False)
+        return self
+
+    def predict(self, X):
+        steps = len(pd.date_range(self.end, X["time"].max(), freq=self.step)) - 1
+        made = self.model.predict(steps).set_index(["id", "ds"])["trees"]
+        rows = pd.MultiIndex.from_arrays([self._id(X), X["time"]])
+        return made.reindex(rows).fillna(self.mean).to_numpy()
+
+    def _id(self, X):
+        return X[self.series].astype(str).agg("|".join, axis=1)
 
 
 def mlp(classify):

@@ -36,7 +36,12 @@ class Encoded(NamedTuple):
     t: np.ndarray
     offset: np.ndarray  # (n, k)
     scale: np.ndarray
-    is_new: np.ndarray  # (n,), whether a row's series has no history
+    widening: np.ndarray  # (n, 1), the part of the scale that is due to a thin history
+
+    @property
+    def size(self) -> np.ndarray:
+        """The rest of the scale. What all rows share moves each in proportion to it."""
+        return self.scale / self.widening
 
 
 @dataclass(frozen=True)
@@ -105,13 +110,13 @@ class Encoder:
 
     def _encode(self, rows: Columns, cutoff: np.ndarray) -> Encoded:
         (offset, scale), parts = self._level(rows), [rows.x, rows.seasons]
-        is_new = np.zeros(len(rows.t), bool)
+        widening = np.ones((len(rows.t), 1))
         if self.memory and rows.keys:
             start = self.memory.start(rows.keys, cutoff)
             offset, scale = offset + scale * start.offset, scale * start.scale
-            parts, is_new = [*parts, start.features], start.is_new
+            parts, widening = [*parts, start.features], start.widening
         x = np.concatenate(parts, axis=1, dtype=np.float32)
-        return Encoded(x, rows.t, offset, scale * self.unit, is_new)
+        return Encoded(x, rows.t, offset, scale * self.unit, widening)
 
     def detrended(self, rows: Columns, y: np.ndarray) -> np.ndarray:
         """Encoded labels without the common level: what the history remembers."""

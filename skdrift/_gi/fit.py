@@ -13,7 +13,7 @@ from .._online.filters import FilterBank
 from .._online.level import Level
 from .._training import Batch, Rows, Trainer, threads
 from .basis import Basis
-from .encoder import Encoded, Encoder
+from .encoder import Encoder
 from .levels import common_level, residual_level, working_likelihood
 from .memory import Memory, root_mean_square
 from .model import Clock, Forecaster, Labelled, Model, noise_errors
@@ -39,7 +39,7 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
 
         # Choose the hyperparameters on a holdout, whose labels nothing has seen.
         n_older = count_older(table.columns.t[table.order])
-        encoder, rows = _encode(
+        encoder, labelled, rows = _encode(
             table, n_older, common_level(table, n_older, speed), seed
         )
         older = rows.where(slice(n_older))
@@ -47,30 +47,32 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
         best = HoldoutSearch(
             replace(stages, searching=True), rows, older, newer.take()
         ).run()
-        rehearsal = _forecaster(encoder, best.module, best.clock, older, table)
-        holdout = _labelled(newer, table)
-        del rows, older, newer
+        rehearsal = _forecaster(encoder, best.module, best.clock, older, labelled)
+        holdout = labelled.where(newer.index.numpy())
+        del labelled, rows, older, newer
 
         # Go on training the winner, on all the rows.
-        encoder, rows = _encode(table, n, level, seed)
+        encoder, labelled, rows = _encode(table, n, level, seed)
         chosen, net = best.hyperparameters, stages.net(copy.deepcopy(best.module))
         stages.pretrain(net, rows, chosen)
         stages.finetune(net, rows, chosen)
         module, epochs = trainer.finish(net)
         clock = Clock.of(rows.t, chosen.extrapolation)
-        forecaster = _forecaster(encoder, module, clock, rows, table)
+        forecaster = _forecaster(encoder, module, clock, rows, labelled)
 
         # Learn the noise's shape from all the rows, and its size from the holdout.
         noise = None
         if encoder.likelihood.link != "logit":
-            some = _labelled(rows.subsample(MAX_NOISE_ROWS), table)
+            some = labelled.where(rows.subsample(MAX_NOISE_ROWS).index.numpy())
             noise = fit_noise(forecaster, some, trainer.generator)
         filters, calibration = _calibrate(rehearsal, holdout, noise, forecaster.basis)
     parts = filters, noise, calibration, chosen, epochs, float(data.weight.mean())
     return Model(data.target, forecaster, *parts)
 
 
-def _encode(table: Prepared, n: int, level: Level, seed: int) -> tuple[Encoder, Rows]:
+def _encode(
+    table: Prepared, n: int, level: Level, seed: int
+) -> tuple[Encoder, Labelled, Rows]:
     """An encoder that knows the first n rows in time, and all the rows by it.
 
     Those rows see the history across a random gap. Later ones see it as it ended.
@@ -84,31 +86,28 @@ def _encode(table: Prepared, n: int, level: Level, seed: int) -> tuple[Encoder, 
         cutoff[known] = history.random_cutoffs(keys, seed)
         memory = Memory.fit(history, table.hampel, link, keys, cutoff[known], values)
         encoder = replace(encoder, memory=memory)
-    x, t, offset, scale, is_new = encoder.encode(columns, cutoff)
+    rows = encoder.encode(columns, cutoff)
     if encoder.likelihood.link == "identity":
-        unit = root_mean_square(((table.y - offset) / scale)[known])
-        encoder, scale = replace(encoder, unit=unit), scale * unit
+        unit = root_mean_square(((table.y - rows.offset) / rows.scale)[known])
+        encoder, rows = (
+            replace(encoder, unit=unit),
+            rows._replace(scale=rows.scale * unit),
+        )
         # A loss weighs a series by its size to some power. Go halfway to equal weights.
         power = 1 if encoder.likelihood.name in ("absolute_error", "quantile") else 2
-        size = np.exp(np.log(scale).mean(1))
-        weight = weight * np.where(is_new, np.median(size), size) ** (power / 2)
-        weight = weight / weight[known].mean() / size**power
-    batch = Batch.of(x, t, table.y, weight, offset, scale)
-    return encoder.pruned(), Rows(batch, torch.from_numpy(table.order))
-
-
-def _labelled(rows: Rows, table: Prepared) -> Labelled:
-    batch, index = rows.take(), rows.index.numpy()
-    offset, scale = batch.offset.double().numpy(), batch.scale.double().numpy()
-    encoded = Encoded(batch.x.numpy(), table.columns.t[index], offset, scale, index < 0)
-    return Labelled(encoded, table.y[index], table.weight[index])
+        size = np.exp(np.log(rows.size).mean(1))
+        weight = weight * size ** (power / 2)
+        weight = weight / weight[known].mean() / (size * rows.widening[:, 0]) ** power
+    batch = Batch.of(rows.x, rows.t, table.y, weight, rows.offset, rows.scale)
+    everything = Labelled(rows, table.y, table.weight)
+    return encoder.pruned(), everything, Rows(batch, torch.from_numpy(table.order))
 
 
 def _forecaster(
-    encoder: Encoder, module: nn.Module, clock: Clock, rows: Rows, table: Prepared
+    encoder: Encoder, module: nn.Module, clock: Clock, rows: Rows, labelled: Labelled
 ) -> Forecaster:
     """Add to a trained module the level of its residuals, and its basis."""
-    some = _labelled(rows.where(sample(len(rows), MAX_RESIDUAL_ROWS)), table)
+    some = labelled.where(rows.index.numpy()[sample(len(rows), MAX_RESIDUAL_ROWS)])
     residual = residual_level(encoder, module, clock, some)
     x = torch.from_numpy(some.rows.x)
     basis = Basis.fit(module, x, torch.full((len(x), 1), clock.end))
@@ -130,7 +129,7 @@ def _calibrate(
         return filters, Temperature.fit(seen.output, seen.y, seen.weight, stale)
     settled = replace(bank, variance_weights=filters.variance_weights, bin=0)
     fresh = settled.variance(np.full(len(stale), 1 / bank.n_bins))
-    frozen, tracked = rows.scale * seen.output, rows.scale * tracked
+    frozen, tracked = rows.size * seen.output, rows.size * tracked
     return filters, Bands.fit(
         rehearsal.spread(noise, rows, frozen, stale, seen.t),
         noise_errors(likelihood, rows, frozen, holdout.y),

@@ -19,7 +19,7 @@ class Start(NamedTuple):
     features: np.ndarray
     offset: np.ndarray  # (n, k)
     scale: np.ndarray
-    is_new: np.ndarray  # (n,)
+    widening: np.ndarray  # (n, 1), of the scale, for a long gap or a new series
 
 
 @dataclass(frozen=True)
@@ -114,11 +114,10 @@ class Memory:
                 if self.link == "log"
                 else 0 * usual
             )
-            return Start(features, offset, np.ones_like(scale), is_new)
-        scale = np.where(
-            is_new[:, None], self.new_spread, scale * np.exp(gap * self.growth)
-        )
-        return Start(features, usual - self.mean, scale, is_new)
+            return Start(features, offset, np.ones_like(scale), np.ones_like(gap))
+        widening = np.exp(gap * self.growth.mean())
+        widening[is_new] = self.new_spread.mean()
+        return Start(features, usual - self.mean, scale * widening, widening)
 
     def _relative(self, seen: Recalled) -> tuple[np.ndarray, ...]:
         """The usual value, the noise's scale, the other means in those terms, the gap."""

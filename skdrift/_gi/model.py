@@ -30,11 +30,13 @@ BLOCK_OUTPUTS = 2**14  # Learnt at a time, which bounds the memory.
 
 
 class Labelled(NamedTuple):
-    """Rows in time order."""
-
     rows: Encoded
     y: np.ndarray
     weight: np.ndarray
+
+    def where(self, which: np.ndarray) -> "Labelled":
+        rows = Encoded(*(part[which] for part in self.rows))
+        return Labelled(rows, self.y[which], self.weight[which])
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,15 @@ class Forecaster:
         return shift + gain * raw, basis.features(shift + gain * raw, product)
 
     def observe(self, labelled: Labelled) -> Observations:
-        """Labelled rows in units of their scale, where all have a like noise."""
+        """Labelled rows in units of their size."""
         rows, y, weight = labelled
         output, features = self.run(rows, self.basis)
-        base, y = base_of(rows, output), widen(y / rows.scale, output)
-        return Observations(rows.t - self.clock.end, base + output, features, y, weight)
+        u, y = (
+            rows.widening * (base_of(rows, output) + output),
+            widen(y / rows.size, output),
+        )
+        weight = weight / rows.widening[:, 0] ** 2
+        return Observations(rows.t - self.clock.end, u, features, y, weight)
 
     def spread(
         self,
@@ -176,21 +182,25 @@ class Model:
             np.argsort(columns.t, kind="stable"),
             BLOCK_OUTPUTS // min(k, 16),
         )
+        model = replace(self, target=self.target.widened(data.y))
+        if self.noise is not None:
+            crossed = model.target.floor < self.target.floor
+            model = replace(model, calibration=self.calibration.without_floor(crossed))
         with threads(self.module):
-            encoder, model = self.encoder.learn(columns, data.y, weight), self
+            encoder = self.encoder.learn(columns, data.y, weight)
             for start in range(0, len(order), size):
                 block = order[start : start + size]
                 rows = encoder.encode(columns.where(block))
                 model = model._learn(rows, data.y[block], weight[block])
         forecaster = replace(self.forecaster, encoder=encoder.pruned())
-        return replace(model, forecaster=forecaster, target=self.target.widened(data.y))
+        return replace(model, forecaster=forecaster)
 
     def _learn(self, rows: Encoded, y: np.ndarray, weight: np.ndarray) -> "Model":
         seen = self.forecaster.observe(Labelled(rows, y, weight))
         filters, forecast, variance = self.filters.learn(seen)
         if self.noise is None:
             return replace(self, filters=filters)
-        u = rows.scale * forecast
+        u = rows.size * forecast
         spread = self.forecaster.spread(self.noise, rows, u, variance, 0 * variance)
         errors = noise_errors(self.target.likelihood, rows, u, y)
         bands = self.calibration.learn(spread, errors, seen.t, weight, filters.time)
@@ -201,8 +211,9 @@ class Model:
             k = len(self.filters.unit)
             basis = self.forecaster.basis.times(self.filters.means[:, k + 1 : -k - 1].T)
             output, features = self.forecaster.run(rows, basis)
-            output += self.filters.correction(
-                self._since(rows), features[..., 0], features[..., 1:]
+            gain, rest = features[..., 0], features[..., 1:]
+            output += (
+                self.filters.correction(self._since(rows), gain, rest) / rows.widening
             )
         else:
             output, _ = self.forecaster.run(rows)

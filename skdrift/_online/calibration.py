@@ -42,6 +42,8 @@ class Bands:
     time: float  # up to this time.
     scores: np.ndarray  # The normal scores z of the noise's quantiles.
     power: float = 1.0  # The means are of the scores to this power.
+    typical: np.ndarray | float = 0.0  # The noise's deviation on a typical row,
+    narrowest: np.ndarray | float = 0.0  # and the least that any row is given.
     prior_count: float = 30.0  # So many recent rows earn half of the trust.
     snap: float = 0.25  # A band this share of its width from a floor starts at it.
 
@@ -68,7 +70,8 @@ class Bands:
         growth = excess / max(mean - tracked.variance.mean(), mean / 2)
         one = np.ones_like(stale)
         base, least = stale - growth * mean, (stale - excess) / 2
-        bands = cls(base, growth, least, one, one, n / 4, 0.0, SCORES, power=2.0)
+        typical = np.median(np.ptp(frozen.noise, axis=-1), axis=0) / np.ptp(SCORES)
+        bands = cls(base, growth, least, one, one, n / 4, 0.0, SCORES, 2.0, typical)
         scores = bands._nonconformity(tracked, tracked_errors)
         usual = scores[settled].mean(0).clip(1e-6)
         return replace(bands, usual=usual, recent=usual)
@@ -90,6 +93,10 @@ class Bands:
         )
         return replace(self, recent=total / count, count=count, time=time)
 
+    def without_floor(self, crossed: np.ndarray) -> "Bands":
+        """Once labels cross a floor, the rows that used to lie on it are noisy too."""
+        return replace(self, narrowest=np.where(crossed, self.typical, self.narrowest))
+
     def quantile(self, spread: Spread, z: float) -> np.ndarray:
         """The error's quantile at the normal score z, (n, k)."""
         median = _at(spread.noise, 0.0, self.scores)
@@ -102,12 +109,16 @@ class Bands:
         weights = weights / weights.sum()
         values -= (values @ weights)[:, None]
         noise = (spread.noise @ (values * weights @ values.T) * spread.noise).sum(-1)
-        total = self._stretch(spread) * noise.clip(0) + spread.level**2
+        total = (
+            self._stretch(spread) * np.maximum(noise, self.narrowest**2)
+            + spread.level**2
+        )
         return self._inflation() * np.sqrt(total)
 
     def _reach(self, spread: Spread, z: float) -> np.ndarray:
         """From the median to a quantile, before any recent scores."""
         noise = _at(spread.noise, z, self.scores) - _at(spread.noise, 0.0, self.scores)
+        noise = np.maximum(abs(noise), abs(z) * self.narrowest)
         return np.sqrt(self._stretch(spread) * noise**2 + (z * spread.level) ** 2)
 
     def _stretch(self, spread: Spread) -> np.ndarray:
