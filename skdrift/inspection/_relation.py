@@ -65,6 +65,8 @@ def examine_relation(inputs: Inputs, y: np.ndarray, timeline: Timeline) -> Relat
     surprise = after - _cross_fit(x, after[:, None], index, 30)[:, 0]
     for change, source, signal, residual in found:
         z = _regress(surprise[:, None], signal, timeline)[1][0]
+        if source == JOINT:  # Each half learnt it from the other, so they count once.
+            z /= np.sqrt(2)
         if z * np.sign(change.size) > MIN_Z:
             coef, z = _regress(terms * surprise[:, None], residual, timeline)
             effects = _effects(coef, z, sources, inputs.owners)
