@@ -1,9 +1,10 @@
-"""Labels arriving in blocks, intervals and probabilities, on each table's last fold.
+"""Labels arriving in blocks, intervals and probabilities.
 
 python docs/benchmarks/current.py DATA
 """
 
 import argparse
+import copy
 
 import numpy as np
 import pandas as pd
@@ -71,36 +72,50 @@ def replay(model, trees, X, y, X_test, y_test):
     return *errors, np.mean(seconds), coverage
 
 
-def run(classify, fold):
+def run(classify, fold, adapts):
     model, trees = tables.skdrift(classify), tables.trees(classify).fit(*fold[:2])
     fit_seconds = tables.cpu_seconds(model.fit, *fold[:2])
     frozen, scores = tables.rmse(model, *fold[2:]), frozen_scores(model, trees, *fold)
+    if not adapts:
+        return scores
+    whole = tables.cpu_seconds(copy.copy(model).adapt, *fold[2:])
     adapted, refitted, seconds, coverage = replay(model, trees, *fold)
     return {
         "adapted / frozen": adapted / frozen,
         "adapted / refitted trees": adapted / refitted,
         "update, ms": 1000 * seconds,
         "update, % of a fit": 100 * seconds / fit_seconds,
+        "whole window, % of a fit": 100 * whole / fit_seconds,
         **scores,
         "coverage, adapting": coverage,
     }
 
 
 def report(results):
-    results = pd.DataFrame(results).T
-    updating = results.iloc[:, :4].copy()
+    """From a row for each table and fold."""
+    updating = results.filter(regex="adapted|update|whole").dropna().droplevel(1)
     updating.loc["geometric mean"] = updating.apply(tables.geometric_mean)
-    intervals = results.filter(regex="coverage|score").dropna()
-    misses = (intervals.filter(like="coverage") - 100 * COVERAGE).abs().mean()
-    intervals.loc["mean miss; geometric mean"] = intervals.apply(tables.geometric_mean)
-    intervals.loc["mean miss; geometric mean", misses.index] = misses
+    intervals = results.filter(regex="coverage|score").dropna(how="all")
+    intervals.insert(1, "miss", (intervals["coverage"] - 100 * COVERAGE).abs())
+    intervals = intervals.groupby(level=0, sort=False).mean()
+    for name, group in ("first", updating.index), ("panels", tables.PANELS):
+        part = intervals[intervals.index.isin(group)]
+        intervals.loc[f"mean, {name}"] = part.mean()
+        ratio = tables.geometric_mean(part["score / trees"])
+        intervals.loc[f"mean, {name}", "score / trees"] = ratio
     classes = results.filter(regex="log loss|calibration").dropna()
-    for table in updating, intervals, classes:
+    for table in updating, intervals, classes.groupby(level=0, sort=False).mean():
         print(table.round(3).to_markdown(), end="\n\n")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    suite = tables.suite(parser.parse_args().data)
-    report({name: run(classify, folds[-1]) for name, classify, folds in suite})
+    data = parser.parse_args().data
+    first = [*tables.specs(data)][:11]
+    results = {
+        (name, i): run(classify, fold, name in first and i == 2)
+        for name, classify, folds in tables.suite(data, [*{*first, *tables.PANELS}])
+        for i, fold in enumerate(folds)
+    }
+    report(pd.DataFrame(results).T.sort_index())

@@ -38,10 +38,11 @@ def run(data, models, names=None, last_fold=False):
 
 def summarise(results):
     """Each table's errors over its best peer's, their geometric mean, and fit times."""
-    by_table = results.groupby(["table", "model"], sort=False)
-    rmse = by_table["rmse"].mean().unstack(sort=False)
+    rmse, seconds = (
+        results.pivot_table(value, "table", "model", how, sort=False)
+        for value, how in (("rmse", "mean"), ("seconds", "last"))
+    )
     ratios = rmse.div(rmse.filter(PEERS).min(axis=1), axis=0)
-    seconds = by_table["seconds"].last().unstack(sort=False)
     totals = {
         "suite ratio": ratios.apply(lambda r: tables.geometric_mean(r.dropna())),
         "worst table": ratios.max(),
@@ -82,6 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("--picture")
     args = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.filterwarnings("ignore", "Found null values")
     # Runs add to one file, so that they can go side by side. The latest counts.
     for row in run(args.data, args.models, args.tables, args.last_fold):
         with args.results.open("a") as file:
