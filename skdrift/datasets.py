@@ -1,4 +1,4 @@
-"""Generated tables whose rule drifts smoothly with time.
+"""Generated tables whose rule drifts with time.
 
 Each generator returns ``(X, y)``: a pandas frame, sorted by its ``"time"`` column, and
 an array of targets.
@@ -18,6 +18,7 @@ __all__ = [
     "make_rotating_digits",
     "make_rotating_hyperplane",
     "make_rotating_moons",
+    "make_store_sales",
 ]
 
 Seed = int | np.random.RandomState | None
@@ -187,6 +188,58 @@ def make_rotating_digits(
             mode="grid-constant",
         )
     return _frame(images.reshape(n_samples, -1).T, t), digits.target[rows]
+
+
+def make_store_sales(
+    n_stores: int = 6,
+    n_items: int = 10,
+    n_days: int = 180,
+    *,
+    random_state: Seed = None,
+) -> Dataset:
+    """Daily unit sales of many series, as a shop's database would give them.
+
+    Each pair of a store and an item has its own size, which wanders, and sizes differ
+    about a hundredfold. Sales grow, rise at weekends and in promotions, and are Poisson
+    counts. Stores and items are integer codes.
+
+    Parameters
+    ----------
+    n_stores, n_items : int, default=6 and 10
+    n_days : int, default=180
+        Days from 1 January 2024. Every series has a row for each.
+    random_state : int, RandomState or None, default=None
+        Seed.
+
+    Returns
+    -------
+    X : DataFrame with columns ``time``, ``store``, ``item`` and ``promotion``
+    y : ndarray of int
+
+    Examples
+    --------
+    >>> X, y = make_store_sales(2, 3, 10, random_state=0)
+    >>> X.shape
+    (60, 4)
+    """
+    for name, n in ("n_stores", n_stores), ("n_items", n_items), ("n_days", n_days):
+        check_scalar(n, name, Integral, min_val=1)
+    rng, shape = _generator(random_state), (n_days, n_stores, n_items)
+    day, store, item = np.indices(shape)
+    size = rng.normal(3.5, 0.5, (n_stores, 1)) + rng.normal(0, 1, n_items)
+    walk = rng.normal(0, 0.025, shape).cumsum(0)
+    promotion = rng.random_sample(shape) < 0.1
+    weekend = (day % 7 > 4) * rng.uniform(0.1, 0.6, n_items)
+    y = rng.poisson(np.exp(size + walk + day / 1000 + weekend + 0.4 * promotion))
+    X = pd.DataFrame(
+        {
+            "time": pd.date_range("2024-01-01", periods=n_days)[day.ravel()],
+            "store": store.ravel() + 1,
+            "item": item.ravel() + 101,
+            "promotion": promotion.ravel(),
+        }
+    )
+    return X, y.ravel()
 
 
 def _generator(seed: Seed) -> np.random.RandomState:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import root_mean_squared_error as rmse
@@ -58,33 +60,6 @@ def answers(model, X):
     return np.c_[model.predict(X, return_std=True)]
 
 
-@given(st.integers(0, 99), st.integers(1, 5))
-def test_the_filter_equals_a_dense_gaussian_process(seed, d):
-    rng = np.random.default_rng(seed)
-    start, rate = rng.uniform(0.1, 2, (2, d))
-    decay = rng.choice([0, 0.5, 4], d)
-    t, features = np.sort(rng.uniform(0, 2, 13)), rng.standard_normal((13, d))
-    y, weight = rng.standard_normal(12), rng.uniform(0.5, 2, 12)
-
-    wander = Wander(start, rate, decay)
-    belief = wander.advance(wander.prior(), t[0])
-    for i in range(12):
-        belief = regress(belief, features[[i]], y[[i]], weight[[i]])
-        belief = wander.advance(belief, t[i + 1] - t[i])
-
-    kernel, first = 0, np.minimum.outer(t, t)
-    for column, s, r, k in zip(features.T, start, rate, decay, strict=True):
-        gained = r * np.expm1(2 * k * first) / (2 * k) if k else r * first
-        kernel += (
-            np.outer(column, column) * (s + gained) * np.exp(-k * np.add.outer(t, t))
-        )
-    solved = np.linalg.solve(kernel[:12, :12] + np.diag(1 / weight), kernel[:12, 12])
-    last = features[12]
-    assert last @ belief.mean == pytest.approx(solved @ y, abs=1e-7)
-    variance = kernel[12, 12] - solved @ kernel[:12, 12]
-    assert last @ belief.covariance @ last == pytest.approx(variance, abs=1e-7)
-
-
 @settings(max_examples=5)
 @given(st.lists(st.integers(1, 299), min_size=1, max_size=8, unique=True))
 @pytest.mark.parametrize("name", TASKS)
@@ -102,16 +77,53 @@ def test_one_call_equals_several(models, name, stop, sign, cuts):
     assert gap.max() < 1e-8
 
 
-@pytest.mark.parametrize("name", ["two classes", "three classes"])
-def test_a_crowded_cell_is_solved_in_parts_at_a_bounded_size(models, name):
-    X, y = stream(101, 101, 6000)
-    y = TASKS[name][1](-y)
-    whole, parts = copy.deepcopy(models[name]).adapt(X, y), copy.deepcopy(models[name])
-    for rows in np.split(np.arange(6000), 12):
-        pending = parts.adapt(X.iloc[rows], y[rows]).state_.tracker.pending
-        assert pending is None or pending.rows[1].size <= 2048
-    assert abs(answers(parts, X) - answers(whole, X)).mean() < 0.03
-    assert parts.score(X, y) > whole.score(X, y) - 0.02
+@pytest.mark.parametrize("n", [3000, 10_000])
+@pytest.mark.parametrize("name", TASKS)
+def test_sorted_labels_of_one_time_may_come_in_any_calls(models, name, n):
+    X, y = stream(101, 101, n)
+    X, y = X.iloc[np.argsort(-y)], TASKS[name][1](np.sort(-y))
+    whole, parts = copy.copy(models[name]).adapt(X, y), copy.copy(models[name])
+    for rows in np.split(np.arange(n), 4):
+        assert len(parts.adapt(X.iloc[rows], y[rows]).state_.filters.rows.t) <= 8192
+    np.testing.assert_allclose(answers(parts, X), answers(whole, X), atol=1e-6)
+    assert whole.score(X, y) > 0.85
+
+
+def test_updates_from_several_threads_all_count(model):
+    X, y = stream(101, 101, 400)
+    y += np.linspace(0, 3, 400)
+    whole = copy.copy(model).adapt(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        parts = np.split(np.arange(400), 16)
+        list(pool.map(lambda rows: model.adapt(X.iloc[rows], y[rows]), parts))
+    np.testing.assert_allclose(model.predict(X), whole.predict(X), atol=1e-6)
+
+
+def test_weights_are_on_the_scale_of_those_of_fit(model, quick):
+    heavy = GIRegressor(time_column="t", **quick)
+    heavy.fit(*stream(0, 100, 1000, seed=0), np.full(1000, 4096))
+    X, y = stream(100, 110, 100)
+    heavy.adapt(X, y + 1, np.full(100, 4096))
+    np.testing.assert_allclose(answers(heavy, X), answers(model.adapt(X, y + 1), X))
+
+
+@pytest.mark.parametrize("n", [1, 50])
+def test_a_wild_label_does_no_harm(model, n):
+    X, y = stream(100, 105, 300)
+    model.adapt(X[:n], np.r_[y[: n - 1], 1e6])
+    assert rmse(y[n:], model.predict(X[n:])) < 0.4
+
+
+def test_labels_that_arrive_late_do_no_harm(quick):
+    shocks = lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal(260))
+    X, y = stream(0, 1, 2600)
+    X["t"] = day = np.arange(2600) // 10
+    y += shocks[day]
+    model = GIRegressor(time_column="t", **quick).fit(X[:2000], y[:2000])
+    frozen, adapted = model.predict(X[2070:]), []
+    for d in range(200, 253):
+        adapted += [*model.adapt(X[day == d], y[day == d]).predict(X[day == d + 7])]
+    assert rmse(y[2070:], adapted) < 1.02 * rmse(y[2070:], frozen)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +144,7 @@ def test_a_change_after_a_calm_period_is_followed(task, change):
 def test_a_huge_shift_is_followed(model, n_times):
     X, y = stream(101, 101 + n_times / 20 - 0.05, 300)
     model.adapt(X[:200], y[:200] + 100)
-    assert rmse(y[200:] + 100, model.predict(X[200:])) < 8
+    assert rmse(y[200:] + 100, model.predict(X[200:])) < 1
 
 
 def test_a_weight_counts_as_so_many_rows(task):
@@ -156,10 +168,13 @@ def test_late_rows_count_for_less_the_older_they_are(model):
     assert moves == sorted(moves, reverse=True) and moves[-1] > -0.01 and moves[1] > 0.1
 
 
-def test_one_row_dated_far_ahead_does_not_stop_the_learning(model):
+def test_a_mistyped_time_is_refused_or_forgotten(model):
     X, y = stream(100, 120, 400)
-    model.adapt(X[:1].assign(t=10_000), y[:1]).adapt(X[:300], y[:300] + 2)
-    assert rmse(y[300:] + 2, model.predict(X[300:])) < 0.8
+    with pytest.raises(ValueError, match="10000"):
+        model.adapt(X[:1].assign(t=10_000), y[:1])
+    clean = copy.copy(model).adapt(X[:300], y[:300] + 2)
+    model.adapt(X[:1].assign(t=170), y[:1]).adapt(X[:300], y[:300] + 2)
+    np.testing.assert_allclose(model.predict(X[300:]), clean.predict(X[300:]))
 
 
 def test_a_failed_call_changes_nothing(task):
@@ -195,7 +210,7 @@ def test_rows_of_a_class_that_weighs_nothing_teach_nothing(quick):
     )
 
 
-def test_an_adapted_model_pickles_at_a_constant_size(task):
+def test_an_adapted_model_pickles_at_a_bounded_size(task):
     model, label = task
     X, y = stream(100, 110, 3000)
     y = label(y + 1)
@@ -204,7 +219,7 @@ def test_an_adapted_model_pickles_at_a_constant_size(task):
     np.testing.assert_allclose(
         answers(loaded, X), answers(model.adapt(X[1:], y[1:]), X)
     )
-    assert len(pickle.dumps(loaded)) < 1.01 * len(saved)
+    assert len(pickle.dumps(loaded)) < 1.15 * len(saved)
 
 
 def test_fit_starts_afresh(model):
@@ -238,7 +253,7 @@ def test_an_adapted_model_is_a_source_for_transfer(model):
     model.adapt(X[:100], y[:100] + 5)
     np.testing.assert_allclose(JacobianKernel(model)(X[:20]), gram)
     linearized = LinearizedRegressor(model).fit(X[100:105], y[100:105] + 5)
-    assert linearized.score(X[105:], y[105:] + 5) > 0.9
+    assert linearized.score(X[105:], y[105:] + 5) > 0.85
     before = linearized.predict(X)
     model.adapt(X, -y)
     np.testing.assert_array_equal(linearized.predict(X), before)

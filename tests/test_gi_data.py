@@ -170,7 +170,7 @@ def test_very_few_times(table, times):
 
 def test_times_that_crowd_together(table, quick):
     X, y = table
-    X = X.assign(date=np.r_[0, 1_700_000_000 + 2 * np.arange(299)])
+    X = X.assign(date=np.r_[np.arange(20), 1_700_000_000 + 2 * np.arange(280)])
     assert GIRegressor(time_column="date", **quick).fit(X, y).score(X, y) > 0.9
 
 

@@ -202,7 +202,10 @@ def test_the_default_network_takes_parameters(table, quick, drift):
     given = {"module__hidden": (9, 9), "module__n_trelu": 2, "module__members": 3}
     model = GIRegressor(**quick | given | {"drift": drift}).fit(*table)
     assert (
-        model.module_.forward_members(torch.ones(4, 7), torch.ones(4, 1)).shape[0] == 3
+        model.module_.forward_members(
+            torch.ones(4, len(model.encoder_.names_)), torch.ones(4, 1)
+        ).shape[0]
+        == 3
     )
     assert model.score(*table) > 0.8
 

@@ -1,5 +1,6 @@
 """The GI estimators among scikit-learn's tools."""
 
+import inspect
 import subprocess
 import sys
 
@@ -33,7 +34,8 @@ SMALL = {
 @parametrize_with_checks(
     [GIRegressor(**SMALL), GIClassifier(**SMALL)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Minibatches differ."
+        "check_sample_weight_equivalence_on_dense_data": "Minibatches differ.",
+        "check_no_attributes_set_in_init": "module__* are attributes, as in skorch.",
     },
 )
 def test_estimator_checks(estimator, check):
@@ -142,17 +144,35 @@ def test_a_row_does_not_depend_on_the_others(table, model, adapted):
     "spell",
     [
         lambda X: X.assign(date=X["date"].dt.strftime("%d %b %Y")),
-        lambda X: X.assign(date=X["date"].dt.tz_localize("UTC").dt.tz_convert("EET")),
         lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
         lambda X: X[X.columns[::-1]],
         pl.from_pandas,
     ],
-    ids=["text", "zone", "arrow", "reordered", "polars"],
+    ids=["text", "arrow", "reordered", "polars"],
 )
 def test_the_spelling_of_the_table_does_not_matter(table, model, spell):
     np.testing.assert_array_equal(
         model.predict(spell(table[0])), model.predict(table[0])
     )
+
+
+def test_a_zone_may_change_but_not_come_or_go(table, quick, model):
+    X, y = table
+    zoned = X.assign(date=X["date"].dt.tz_localize("Asia/Tokyo"))
+    local = GIRegressor(**quick).fit(zoned, y)
+    elsewhere = zoned.assign(date=zoned["date"].dt.tz_convert("UTC"))
+    np.testing.assert_allclose(local.predict(elsewhere), model.predict(X))
+    for fitted, other in (local, X), (model, zoned):
+        with pytest.raises(ValueError, match="zone"):
+            fitted.predict(other)
+
+
+def test_constructors_are_ordinary_and_routed_parameters_are_attributes():
+    assert "self.max_epochs = max_epochs" in inspect.getsource(GIClassifier.__init__)
+    model = GIRegressor(module__hidden=(8,))
+    assert model.module__hidden == (8,)
+    model.module__hidden = (9,)
+    assert clone(model).get_params()["module__hidden"] == (9,)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +189,10 @@ def test_the_spelling_of_the_table_does_not_matter(table, model, spell):
         ({"time_column": "Date"}, "'date'"),
         ({"objective": "GI"}, "objective must be one of"),
         ({"loss": "mse"}, "loss must be one of"),
+        ({"loss": "quantile", "quantile": 90}, "quantile must lie"),
+        ({"history": "yes"}, "history must be"),
+        ({"entity_columns": ["shop"]}, "entity_columns has 'shop'"),
+        ({"entity_columns": ["date"]}, "the time column"),
         ({"drift": "fast"}, "drift must be one of"),
         ({"gi_weight": -1}, "gi_weight"),
         ({"gi_weight": np.nan}, "gi_weight"),

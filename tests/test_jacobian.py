@@ -28,7 +28,7 @@ def dense(module, *inputs):
         for value in outputs.flatten()
     ]
     flat = [torch.cat([part.to_dense().flatten() for part in row]) for row in rows]
-    return torch.stack(flat).reshape(len(outputs), -1, len(flat[0])).numpy()
+    return torch.stack(flat).reshape(len(outputs), -1, len(flat[0])).detach().numpy()
 
 
 def close(actual, expected):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from skdrift import GIClassifier, GIRegressor
+from skdrift._online.seasons import find_days
 from skdrift.datasets import make_drifting_season
 
 BRIEF = {
@@ -76,13 +77,41 @@ def test_no_season_is_made_up(level):
     [
         ("h", 100, [1]),
         ("h", 500, [1, 7]),
-        ("D", 800, [7, 365.2425]),
-        ("MS", 60, [365.2425]),
+        ("D", 800, [7]),
+        ("MS", 60, []),
+        ("MS", 80, [365.2425]),
     ],
 )
 def test_the_calendar_gives_the_seasons_that_the_times_resolve(step, n, days):
     found = seasons(pd.date_range("2020", periods=n, freq=step), draw(0, n)[1])
     assert [season / pd.Timedelta("1D") for season in found] == pytest.approx(days)
+
+
+@pytest.mark.parametrize("of_a_slope", [False, True])
+def test_a_year_that_repeats_is_kept(of_a_slope):
+    (_, x, noise), day = draw(0, 1100), np.arange(1100)
+    y = 2 * wave(day, 365.25) * (x if of_a_slope else 1) + noise
+    found = seasons(pd.date_range("2020", periods=1100), y, x)
+    assert [season.days for season in found] == [7, 365]
+
+
+DAYS = pd.date_range("2019-01-01", "2021-12-31")
+
+
+@pytest.mark.parametrize(
+    "peak, found",
+    [
+        (0 * DAYS.day, ()),
+        (DAYS == "2020-03-05", ()),
+        (DAYS.day == 15, (("day", 15),)),
+        (-1 * DAYS.is_month_end, (("day from end", -1),)),
+        ((DAYS.month == 12) & (DAYS.day == 25), (("date", 1225),)),
+    ],
+    ids=["none", "once", "monthly", "month end", "yearly"],
+)
+def test_special_days_are_those_that_repeat(peak, found):
+    y = 8 * np.asarray(peak) + 3 * (DAYS.day_of_week > 4) + draw(0, len(DAYS))[2]
+    assert find_days(DAYS.to_numpy(), y) == found
 
 
 def test_seasons_by_hand():

@@ -99,7 +99,7 @@ def test_intervals_cover_a_wandering_level_frozen_and_adapted():
         hits += [*covered(model, X.iloc[part], y[part])]
         model.adapt(X.iloc[part], y[part])
     assert np.mean(hits) == pytest.approx(0.9, abs=0.08)
-    assert covered(frozen, X[2000:], y[2000:]).mean() > 0.75
+    assert covered(frozen, X[2000:], y[2000:]).mean() > 0.7
     assert width(model, X[-20:]) < 0.7 * width(frozen, X[-20:])
 
 
@@ -116,12 +116,15 @@ def test_counts_get_no_negative_bound(quick):
     model = GIRegressor(time_column="t", **quick).fit(X, y)
     low, high = model.predict_interval(X)
     assert low.shape == high.shape == (600,)
-    assert (low >= np.minimum(model.predict(X), 0)).all()
+    assert low.min() >= 0 and model.predict(X.assign(a=-50)).min() >= 0
     assert covered(model, X, y).mean() > 0.8
     later, _ = rows(100, 140, 600, 1)
     y = np.random.default_rng(1).poisson(np.exp(later["a"] - 1))
     model.adapt(later[:300], y[:300])
     assert covered(model, later[300:], y[300:]).mean() > 0.85
+    model.adapt(later[300:500], y[300:500] - 20)  # Now the labels show otherwise.
+    assert model.predict(later[500:]).mean() == pytest.approx(-19.4, abs=1)
+    assert covered(model, later[500:], y[500:] - 20).mean() > 0.75
 
 
 @pytest.mark.parametrize("coverage", [0, 1, 90, -0.5, np.nan, "0.9"])

@@ -148,7 +148,7 @@ def methods(name, seed, device):
     shape = {"image_shape": (28, 28) if images else None}
     found = {
         "Trees": tables.trees(classify),
-        "ERM": blind(),
+        "ERM": baselines.TimeBlind(blind(), **timed),
         "LastDomain": baselines.LastDomain(blind(), **timed),
         "IncFinetune": blind(incremental=True),
         "CIDA": getattr(baselines, f"CIDA{task}")(**shape, **common),

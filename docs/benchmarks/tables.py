@@ -23,7 +23,6 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-
 PANELS = [
     *("m5_hobbies", "m5_household", "stallion_beer", "avocado_price"),
     *("australia_tourism", "texas_home_sales", "garment_productivity"),

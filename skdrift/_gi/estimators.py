@@ -109,6 +109,7 @@ class GIRegressor(Regression, GIEstimator):
         Pre-train on one period after another, as the paper's IncFinetune-Time does.
     finetune_epochs : int or "auto", default="auto"
         Passes over the newest rows with the objective. "auto" is 0 if ``incremental``.
+        Unless it is 0, the level of the network's residuals is then fitted too.
     finetune_window : float, duration or "auto", default="auto"
         How far back those rows go: a fraction of the training span, or a duration.
         "auto" is half the span, or all of it for smooth drift.
@@ -162,8 +163,8 @@ class GIRegressor(Regression, GIEstimator):
     >>> X, y = make_drifting_trend(random_state=0)
     >>> past = X["time"] < 9
     >>> model = GIRegressor(time_column="time", random_state=0).fit(X[past], y[past])
-    >>> model.drift_, model.score(X[~past], y[~past]) > 0.95
-    ('smooth', True)
+    >>> model.score(X[~past], y[~past]) > 0.95
+    True
     """
 
     __module__ = "skdrift"

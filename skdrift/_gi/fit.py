@@ -47,7 +47,9 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
         best = HoldoutSearch(
             replace(stages, searching=True), rows, older, newer.take()
         ).run()
-        rehearsal = _forecaster(encoder, best.module, best.clock, older, labelled)
+        rehearsal = _forecaster(
+            encoder, best.module, best.clock, older, labelled, settings
+        )
         holdout = labelled.where(newer.index.numpy())
         del labelled, rows, older, newer
 
@@ -58,7 +60,7 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
         stages.finetune(net, rows, chosen)
         module, epochs = trainer.finish(net)
         clock = Clock.of(rows.t, chosen.extrapolation)
-        forecaster = _forecaster(encoder, module, clock, rows, labelled)
+        forecaster = _forecaster(encoder, module, clock, rows, labelled, settings)
 
         # Learn the noise's shape from all the rows, and its size from the holdout.
         noise = None
@@ -104,11 +106,18 @@ def _encode(
 
 
 def _forecaster(
-    encoder: Encoder, module: nn.Module, clock: Clock, rows: Rows, labelled: Labelled
+    encoder: Encoder,
+    module: nn.Module,
+    clock: Clock,
+    rows: Rows,
+    labelled: Labelled,
+    settings: Settings,
 ) -> Forecaster:
     """Add to a trained module the level of its residuals, and its basis."""
     some = labelled.where(rows.index.numpy()[sample(len(rows), MAX_RESIDUAL_ROWS)])
-    residual = residual_level(encoder, module, clock, some)
+    residual = Level.constant(np.zeros(1))
+    if settings.finetunes:
+        residual = residual_level(encoder, module, clock, some)
     x = torch.from_numpy(some.rows.x)
     basis = Basis.fit(module, x, torch.full((len(x), 1), clock.end))
     return Forecaster(encoder, module, clock, residual, basis)

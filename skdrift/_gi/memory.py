@@ -124,11 +124,12 @@ class Memory:
         usual, relative = self._usual(seen)
         scale, is_new, step = relative**self.power, seen.count == 0, self.history.step
         # The network cannot follow a jump larger than any in training. The usual value
-        # does, by James-Stein shrinkage.
+        # does, by James-Stein shrinkage, and the older means then matter no more.
         jump = _recent(seen, usual) * ~is_new[:, None]
         limit = self.limit * self.spread * scale
-        usual = usual + jump * (1 - np.maximum(abs(jump) / limit, 1) ** -2)
-        means = (seen.means - usual[:, None]) * ~is_new[:, None, None]
+        kept = np.maximum(abs(jump) / limit, 1) ** -2
+        means = (seen.means - usual[:, None]) * (kept * ~is_new[:, None])[:, None]
+        usual = usual + jump * (1 - kept)
         seasons = seen.seasons[..., 1:] / (
             seen.seasons[..., :1] + self.season_shrinkage
         )

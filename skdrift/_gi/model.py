@@ -8,6 +8,7 @@ unexplained. The correction is what the filters have learnt since the fit.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -206,11 +207,15 @@ class Model:
         bands = self.calibration.learn(spread, errors, seen.t, weight, filters.time)
         return replace(self, filters=filters, calibration=bands)
 
+    @cached_property
+    def _learnt_basis(self) -> Basis:
+        """One component for each of the filters' lags, which saves most of the work."""
+        k = len(self.filters.unit)
+        return self.forecaster.basis.times(self.filters.means[:, k + 1 : -k - 1].T)
+
     def _outputs(self, rows: Encoded) -> np.ndarray:
         if self.filters.has_learnt:
-            k = len(self.filters.unit)
-            basis = self.forecaster.basis.times(self.filters.means[:, k + 1 : -k - 1].T)
-            output, features = self.forecaster.run(rows, basis)
+            output, features = self.forecaster.run(rows, self._learnt_basis)
             gain, rest = features[..., 0], features[..., 1:]
             output += (
                 self.filters.correction(self._since(rows), gain, rest) / rows.widening

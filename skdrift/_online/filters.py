@@ -10,6 +10,7 @@ is Laplace's approximation.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -148,11 +149,11 @@ class FilterBank:
         """The start of the newest bin that has had labels."""
         return self.bin / self.n_bins
 
-    @property
+    @cached_property
     def has_learnt(self) -> bool:
         return bool(self.belief.mean.any())
 
-    @property
+    @cached_property
     def means(self) -> np.ndarray:
         """The filters' weighted mean for each lag, (lags, d)."""
         return self._weights(self.belief) @ self.belief.mean

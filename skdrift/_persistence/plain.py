@@ -5,6 +5,7 @@ name. Whatever else the state holds, such as a user's estimator, stays as it is.
 """
 
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from importlib import import_module
 from typing import Any
 
@@ -40,6 +41,8 @@ def _walker(step: Callable[[Any, Convert], Any]) -> Convert:
 def _flatten(value: Any, convert: Convert) -> Any:
     if (name := name_of(value)) in STATE:
         fields = value._asdict() if hasattr(value, "_asdict") else vars(value)
+        if is_dataclass(value):  # Without what it has cached.
+            fields = {key: fields[key] for key in value.__dataclass_fields__}
         return {TAG: name, **_items(fields, convert)}
     if any(base.__module__.startswith("torch") for base in type(value).__mro__):
         return _modules().flatten(value, convert)
