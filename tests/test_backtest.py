@@ -284,7 +284,8 @@ def test_without_models_gi_meets_the_trees():
     X, y = make_rotating_moons(220, random_state=0)
     cv = ForwardSplit(1, time_column="time", horizon=1)
     scores = backtest(None, X, y, cv=cv).summary()["mean"]
-    assert len(scores) == 5 and scores["GI"] > scores["TimeBlind"]
+    assert len(scores) == 7
+    assert scores[["Stack", "GI", "Trees"]].min() > scores["TimeBlind"]
 
 
 def test_two_jobs_share_the_cores(trend, monkeypatch):

@@ -1,7 +1,11 @@
 """From settings and a table to a fitted model, top to bottom."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,19 +31,41 @@ from .stages import Stages
 MAX_HOLDOUT_ROWS, MAX_NOISE_ROWS, MAX_RESIDUAL_ROWS = 4096, 8192, 32_768
 
 
+class Workings(NamedTuple):
+    """What a fit has worked out and does not keep, for a stack to build on."""
+
+    data: Data
+    table: Prepared
+    n_older: int  # The rows before the holdout.
+    older: tuple[Encoder, Labelled]  # All the rows, by an encoder that knows those,
+    whole: tuple[Encoder, Labelled]  # and by the model's own.
+    holdout: np.ndarray  # Positions,
+    forecast: np.ndarray  # and their outputs from the older rows, before the link.
+
+
+_RECORD: ContextVar[list[Workings] | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Workings]]:
+    """Collect the workings of the fits that this thread makes within the block."""
+    token = _RECORD.set(record := list[Workings]())
+    try:
+        yield record
+    finally:
+        _RECORD.reset(token)
+
+
 def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Model:
     with threads(settings.factory):
-        # Read the table, and fit the common level: it says whether the year repeats.
-        table = Prepared.of(settings, data, seed)
+        table, level = prepare(settings, data, seed)
         n, speed = len(table.order), unless_auto(settings.extrapolation, 1.0)
-        level = common_level(table, n, speed)
-        table = table if level.year else table.without_year()
         axis, n_numeric = table.encoder.time_, table.encoder.table.n_numeric_
         stages = Stages(settings.on_axis(axis), trainer, axis, n_numeric)
 
         # Choose the hyperparameters on a holdout, whose labels nothing has seen.
         n_older = count_older(table.columns.t[table.order])
-        encoder, labelled, rows = _encode(
+        encoder, labelled, rows = encode(
             table, n_older, common_level(table, n_older, speed), seed
         )
         older = rows.where(slice(n_older))
@@ -50,11 +76,13 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
         rehearsal = _forecaster(
             encoder, best.module, best.clock, older, labelled, settings
         )
-        holdout = labelled.where(newer.index.numpy())
+        held, record = newer.index.numpy(), _RECORD.get()
+        holdout = labelled.where(held)
+        kept = None if record is None else (encoder, labelled)
         del labelled, rows, older, newer
 
         # Go on training the winner, on all the rows.
-        encoder, labelled, rows = _encode(table, n, level, seed)
+        encoder, labelled, rows = encode(table, n, level, seed)
         chosen, net = best.hyperparameters, stages.net(copy.deepcopy(best.module))
         stages.pretrain(net, rows, chosen)
         stages.finetune(net, rows, chosen)
@@ -68,11 +96,23 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
             some = labelled.where(rows.subsample(MAX_NOISE_ROWS).index.numpy())
             noise = fit_noise(forecaster, some, trainer.generator)
         filters, calibration = _calibrate(rehearsal, holdout, noise, forecaster.basis)
+        if record is not None and kept:
+            unseen, whole = holdout.rows, (encoder, labelled)
+            u = unseen.offset + unseen.scale * rehearsal.run(unseen)[0]
+            record.append(Workings(data, table, n_older, kept, whole, held, u))
     parts = filters, noise, calibration, chosen, epochs, float(data.weight.mean())
     return Model(data.target, forecaster, *parts)
 
 
-def _encode(
+def prepare(settings: Settings, data: Data, seed: int) -> tuple[Prepared, Level]:
+    """Read the table, and fit the common level: it says whether the year repeats."""
+    table = Prepared.of(settings, data, seed)
+    speed = unless_auto(settings.extrapolation, 1.0)
+    level = common_level(table, len(table.order), speed)
+    return table if level.year else table.without_year(), level
+
+
+def encode(
     table: Prepared, n: int, level: Level, seed: int
 ) -> tuple[Encoder, Labelled, Rows]:
     """An encoder that knows the first n rows in time, and all the rows by it.

@@ -1,8 +1,6 @@
 """Compare models on the future, in one call."""
 
-import copy
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,19 +12,16 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-import skdrift
-
-from .._compose import takes_weights, walk
+from .._compose import takes_weights
+from .._forward.replay import Fold, replay, wrapping_advice
+from .._forward.split import splitter_of
 from .._table import TimeAxis, check_weights
 from ..baselines import LastDomain, RecencyWeighted, TimeAsFeature, TimeBlind
-from ._replay import Fold, replay
 from ._result import RESERVED_NAMES, BacktestResult, Scoreboard
-from ._split import ForwardSplit
 
 _MAX_CLASSES = 20  # More distinct whole numbers than this are a quantity.
 
@@ -51,9 +46,10 @@ def backtest(
     ----------
     models : dict of estimators, or None
         The models to compare, by name. They are cloned, never changed, and a
-        ``FrozenEstimator`` learns nothing. ``None`` compares the GI estimator with
-        boosted trees in ``TimeBlind``, ``TimeAsFeature``, ``LastDomain`` and
-        ``RecencyWeighted``.
+        ``FrozenEstimator`` learns nothing. ``None`` compares the default stack
+        of :mod:`skdrift.ensemble`, its GI estimator, its trees with the calendar and
+        the history, and plain boosted trees in ``TimeBlind``, ``TimeAsFeature``,
+        ``LastDomain`` and ``RecencyWeighted``.
     X : DataFrame or array
         The table, with its time column. Rows may be in any order.
     y : array-like
@@ -116,12 +112,7 @@ def backtest(
         time_column = getattr(cv, "time_column", None)
     axis = TimeAxis.fit(X, time_column)
     t = axis.read(X)
-    if cv is None or isinstance(cv, Integral):
-        cv = ForwardSplit(5 if cv is None else int(cv))
-    if isinstance(cv, ForwardSplit) and cv.time_column is None:
-        cv = copy.copy(cv)
-        cv.time_column = time_column
-    splits = check_cv(cv).split(X, y)
+    splits = splitter_of(5 if cv is None else cv, time_column).split(X, y)
     folds = [Fold.plan(axis, t, split, blocks, delay) for split in splits]
 
     if models is None:
@@ -156,23 +147,10 @@ def _run(
     try:
         return replay(model, X, y, weights, fold)
     except (TypeError, ValueError) as error:
-        predictors = [part for part in walk(model) if hasattr(part, "predict")]
-        reads_tables = any(hasattr(part, "time_column") for part in predictors)
-        if reads_tables or _is_numeric(X):
+        if not (advice := wrapping_advice(model, X, time_column)):
             raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(
-            f"Model {name!r} failed on a table with dates, text or gaps. If it cannot "
-            f"read those, wrap it: TimeAsFeature(model, time_column={time_column!r}), "
-            f"or TimeBlind to hide time, from skdrift.baselines. It said: {error}"
-        ) from error
-
-
-def _is_numeric(X: Any) -> bool:
-    try:
-        return check_array(X).dtype.kind in "biuf"
-    except (TypeError, ValueError):
-        return False
+        raise kind(f"Model {name!r} failed{advice}. It said: {error}") from error
 
 
 def _named_scorers(scoring: Any) -> dict[str, Any]:
@@ -196,13 +174,21 @@ def _named_scorers(scoring: Any) -> dict[str, Any]:
 
 
 def _default_models(y: np.ndarray, scoring: Any, time_column: Any) -> dict[str, Any]:
-    """The GI estimator for this target, and boosted trees that treat time four ways."""
-    network: Any
+    """The stack, two of its members, and plain trees that treat time four ways."""
+    from .. import ensemble  # It loads torch.
+
+    stack: Any = ensemble.ForwardStackingRegressor
+    trees = HistGradientBoostingRegressor
     if _holds_classes(y, scoring):
-        network, trees = skdrift.GIClassifier, HistGradientBoostingClassifier
-    else:
-        network, trees = skdrift.GIRegressor, HistGradientBoostingRegressor
-    return {"GI": network(time_column=time_column, random_state=0)} | {
+        stack, trees = (
+            ensemble.ForwardStackingClassifier,
+            HistGradientBoostingClassifier,
+        )
+    members = dict(stack.default_estimators())
+    ours = {"Stack": stack(), "GI": members["gi"], "Trees": members["trees"]}
+    for model in ours.values():
+        model.set_params(time_column=time_column, random_state=0)
+    return ours | {
         wrapper.__name__: wrapper(trees(random_state=0), time_column=time_column)
         for wrapper in (TimeBlind, TimeAsFeature, LastDomain, RecencyWeighted)
     }

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._forward.forecast import Forecast
+from .._forward.replay import Fold
 from .._table import TimeAxis, take_rows
-from ._forecast import Forecast
-from ._replay import Fold
 
 _MAX_PERIODS, _MAX_HORIZONS = 20, 10
 # The columns that stand beside those of the scorers.

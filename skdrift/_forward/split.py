@@ -1,5 +1,6 @@
 """Cross-validation that trains on the past and tests on what follows."""
 
+import copy
 from collections.abc import Iterator
 from itertools import pairwise
 from numbers import Integral
@@ -7,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import BaseCrossValidator
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_scalar
 
 from .._table import TimeAxis
-from ._rewind import TOLERANCE, rewind
+from .rewind import TOLERANCE, rewind
 
 
 class ForwardSplit(BaseCrossValidator):
@@ -131,3 +132,13 @@ class ForwardSplit(BaseCrossValidator):
                 "by the number of rows."
             )
         return train, test
+
+
+def splitter_of(cv: Any, time_column: Any) -> Any:
+    """A splitter from a ``cv`` parameter. A number means so many forward folds."""
+    if isinstance(cv, Integral):
+        cv = ForwardSplit(int(cv))
+    if isinstance(cv, ForwardSplit) and cv.time_column is None:
+        cv = copy.copy(cv)
+        cv.time_column = time_column
+    return check_cv(cv)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import check_array
 
-from .._compose import adapt, can_adapt, fit_weighted
+from .._compose import adapt, can_adapt, fit_weighted, walk
 from .._table import TimeAxis, take_rows
-from ._forecast import Forecast
-from ._rewind import TOLERANCE, rewind
+from .forecast import Forecast
+from .rewind import TOLERANCE, rewind
 
 
 @dataclass
@@ -37,8 +38,9 @@ class Fold:
             raise ValueError(f"Invalid blocks: {error}") from None
         blocks = [test[labels == label] for label in np.unique(labels)]
         waiting, arrivals = train, []
+        times = np.unique(t) if delay else None
         for block in blocks:
-            known_until = rewind(axis, t[block].min(), delay, "delay")
+            known_until = rewind(axis, t[block].min(), delay, "delay", times=times)
             arrived = t[waiting] < known_until - (TOLERANCE if delay else 0)
             arrivals.append(waiting[arrived])
             waiting = np.concatenate([waiting[~arrived], block])
@@ -78,3 +80,22 @@ def replay(
         seconds["update_time" if i else "fit_time"] += learnt - start
         seconds["predict_time"] += perf_counter() - learnt
     return Forecast.join(answers), seconds
+
+
+def wrapping_advice(model: Any, X: Any, time_column: Any) -> str:
+    """For a model that has failed: how to wrap it, if it may not read a raw table."""
+    predictors = [part for part in walk(model) if hasattr(part, "predict")]
+    if any(hasattr(part, "time_column") for part in predictors) or _is_numeric(X):
+        return ""
+    return (
+        " on a table with dates, text or gaps. If it cannot read those, wrap it: "
+        f"TimeAsFeature(model, time_column={time_column!r}), or TimeBlind to hide "
+        "time, from skdrift.baselines"
+    )
+
+
+def _is_numeric(X: Any) -> bool:
+    try:
+        return check_array(X).dtype.kind in "biuf"
+    except (TypeError, ValueError):
+        return False

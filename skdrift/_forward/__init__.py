@@ -1,0 +1,1 @@
+"""Forward folds, and a model's passage through one: for backtests and for stacks."""
