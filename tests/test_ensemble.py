@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, special
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -285,3 +285,12 @@ def test_the_trees_read_the_calendar_and_shrug_off_empty_columns():
     y = np.select([dates.day_of_week == 2, dates.day == 9], ["x", "y"], "z")
     trees = BoostedTreesClassifier(random_state=0).fit(X[:300], y[:300])
     assert trees.adapt(X[300:310], y[300:310]).score(X[310:], y[310:]) > 0.95
+
+
+def test_the_trees_give_rare_events_their_true_rate():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(24_000, 7))
+    y = random.random(len(X)) < special.expit(-6.5 + 1.5 * X[:, 1])
+    trees = BoostedTreesClassifier(time_column=0, random_state=0)
+    chance = trees.fit(X[:16_000], y[:16_000]).predict_proba(X[16_000:])[:, 1]
+    assert chance.mean() == pytest.approx(y[:16_000].mean(), rel=0.2)

@@ -27,8 +27,10 @@ from .._table.calendar import DAY, WEEK, YEAR, field
 
 N_BINS = 127
 MAX_CATEGORIES = 253  # Rarer ones share a code, and unseen ones have another.
-SMALL_TABLE = 3000  # Rows, under which the trees are small too.
-TOTAL_RATE, MAX_RATE = 11.0, 0.25  # The learning rate is the first over the rounds.
+SMALL_TABLE = 3000  # Rows, under which the trees are small too,
+FEW_EVENTS = 500  # as they are with so few rows outside the commonest class.
+TOTAL_RATE, TOTAL_CLASS_RATE = 10.0, 7.0  # The learning rate times the rounds.
+MAX_RATE = 0.25
 MIN_ROUNDS = 15
 WIDE_TABLE = 24  # Features, over which there are fewer rounds.
 MAX_NOISE_ROWS = 2048
@@ -54,7 +56,7 @@ class Inputs(NamedTuple):
     rows: Encoded
 
     def where(self, which: np.ndarray) -> "Inputs":
-        reading = Reading(*(p if p is None else p[which] for p in self.reading))
+        reading = Reading._make(p if p is None else p[which] for p in self.reading)
         return Inputs(reading, Encoded(*(part[which] for part in self.rows)))
 
 
@@ -97,20 +99,24 @@ class TreeEnsemble:
             int(budget.rounds / max(k / 2, 1) / max(width / WIDE_TABLE, 1) ** 0.75),
             MIN_ROUNDS,
         )
+        rate = (TOTAL_CLASS_RATE if has_classes else TOTAL_RATE) / rounds
         is_small = len(known) < SMALL_TABLE
         settings = {
             "max_iter": rounds,
-            "learning_rate": min(TOTAL_RATE / rounds, MAX_RATE),
+            "learning_rate": min(rate, MAX_RATE),
             "max_leaf_nodes": 8 if is_small else 31,
             "min_samples_leaf": 5 if is_small else 20,
             "max_features": 0.35,
-            "l2_regularization": 1.0,
+            "l2_regularization": 2.0 if is_small else 10.0,
             "categorical_features": np.arange(x.shape[1]) >= len(trees.edges),
-            "early_stopping": False,
+            "early_stopping": not (is_small or has_classes),
+            "n_iter_no_change": 8,
             "random_state": seed,
         }
         if has_classes:
             codes = y.argmax(1) if k > 1 else y[:, 0].astype(int)
+            if len(codes) - np.bincount(codes).max() < FEW_EVENTS:
+                settings["max_leaf_nodes"] = 8
             booster = HistGradientBoostingClassifier(**settings)
             return replace(trees, boosters=(booster.fit(x, codes, _uneven(weight)),))
         # Squared error would weigh a row by scale². Go halfway to equal weights.
@@ -217,7 +223,7 @@ def _observe(
 
 def _useful_columns(encoder: Encoder) -> np.ndarray:
     """Of x: the categories' statistics, seasons that no calendar has, and history."""
-    table, columns = encoder.table, []
+    table, columns = encoder.table, list[int]()
     stop = table.n_numeric_ + len(table.gaps_)
     for encoding in table.encodings_:
         start, stop = stop, stop + encoding.width

@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
         )
 
     def where(self, rows: np.ndarray) -> "Labelled":
-        return Labelled(*(p if p is None else take_rows(p, rows) for p in self))
+        return Labelled._make(p if p is None else take_rows(p, rows) for p in self)
 
     def weighty(self) -> "Labelled":
         """Without the rows of weight 0."""

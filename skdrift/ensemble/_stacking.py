@@ -36,7 +36,7 @@ from ._members import (
 from ._trees import BoostedTreesClassifier, BoostedTreesRegressor
 from ._weights import Combination
 
-DEFAULT_PRIOR = (0.6, 0.2, 0.2)
+DEFAULT_PRIOR = (0.5, 0.25, 0.25)
 # Towards the prior. The default members' is known to be good, and one fold is one draw.
 DEFAULT_PENALTY, PENALTY = 1.0, 0.1
 N_BLOCKS = 4  # Of a batch, in which members that learn can show it.
@@ -153,7 +153,7 @@ class ForwardStacking(MetaEstimatorMixin, Estimator):
                 )
                 combination = combination.learn(errors, new.t, weight)
             self._widen(truth)
-            vars(self).update(members_=members, combination_=combination)
+            self.members_, self.combination_ = members, combination
         return self
 
     @property
@@ -209,7 +209,8 @@ class ForwardStacking(MetaEstimatorMixin, Estimator):
         if not prior[kept].any():
             raise ValueError("No member with a positive prior is left. Drop fewer.")
         is_alike = is_classifier if is_classifier(self) else is_regressor
-        shared, members = {"time_column": self.time_column}, {}
+        shared: dict[str, Any] = {"time_column": self.time_column}
+        members = {}
         if self.random_state is not None or self.estimators is None:
             is_seed = isinstance(self.random_state, Integral)
             seed = self.random_state if is_seed else draw_seed(self.random_state)
@@ -303,7 +304,7 @@ class ForwardStackingRegressor(RegressorMixin, ForwardStacking):
         that many of :class:`~skdrift.model_selection.ForwardSplit`.
     prior : array-like of shape (members,), optional
         The weights to shrink towards, and to use if there are too few rows for a fold.
-        By default they are equal, except that the default network has 0.6.
+        By default they are equal, except that the default network has half.
     n_jobs : int or None, default=None
         The number of fits to run at once, on joblib's current backend.
     random_state : int, RandomState or None, default=None
