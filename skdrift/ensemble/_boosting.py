@@ -115,8 +115,10 @@ class TreeEnsemble:
         }
         if has_classes:
             codes = y.argmax(1) if k > 1 else y[:, 0].astype(int)
-            if len(codes) - np.bincount(codes).max() < FEW_EVENTS:
-                settings["max_leaf_nodes"] = 8
+            events = (len(codes) - np.bincount(codes).max() + 1) / FEW_EVENTS
+            if events < 1 and not is_small:  # Or they would learn each one by heart.
+                rate = min(rate, MAX_RATE) * events**0.5
+                settings |= {"max_leaf_nodes": 8, "learning_rate": rate}
             booster = HistGradientBoostingClassifier(**settings)
             return replace(trees, boosters=(booster.fit(x, codes, _uneven(weight)),))
         # Squared error would weigh a row by scale². Go halfway to equal weights.
