@@ -132,7 +132,7 @@ class NetworkEstimator(Estimator):
         return X, y, check_weights(sample_weight, len(y))
 
     def _route(self, routed: dict[str, Any]) -> None:
-        vars(self).update(routed)
+        self.__dict__.update(routed)
         if unknown := [name for name in routed if not name.startswith(ROUTES)]:
             self._unknown = unknown  # scikit-learn wants errors left to fit.
 

@@ -231,9 +231,11 @@ class HistoryEncoder(TransformerMixin, Estimator):
             seasons = seen.seasons[..., 1:] / seen.seasons[..., :1]
         means = np.concatenate([seen.means, seen.means[:, [USUAL]] + seasons], axis=1)
         added = np.c_[
-            means.reshape(len(means), -1), seen.count, seen.gap / self.history_.step
+            means.reshape(len(means), -1), seen.n_labels, seen.gap / self.history_.step
         ]
-        added[seen.count == 0] = np.r_[np.full(added.shape[1] - 2, np.nan), 0, np.nan]
+        added[seen.n_labels == 0] = np.r_[
+            np.full(added.shape[1] - 2, np.nan), 0, np.nan
+        ]
         if isinstance(X, np.ndarray):
             return np.hstack(
                 [X.astype(float if X.dtype.kind in "biuf" else object), added]

@@ -114,8 +114,8 @@ def test_a_wild_label_does_no_harm(model, n):
     assert rmse(y[n:], model.predict(X[n:])) < 0.4
 
 
-def test_labels_that_arrive_late_do_no_harm(quick):
-    shocks = lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal(260))
+def late_over_frozen(seed, quick):
+    shocks = lfilter([1], [1, -0.6], np.random.default_rng(seed).standard_normal(260))
     X, y = stream(0, 1, 2600)
     X["t"] = day = np.arange(2600) // 10
     y += shocks[day]
@@ -123,7 +123,11 @@ def test_labels_that_arrive_late_do_no_harm(quick):
     frozen, adapted = model.predict(X[2070:]), []
     for d in range(200, 253):
         adapted += [*model.adapt(X[day == d], y[day == d]).predict(X[day == d + 7])]
-    assert rmse(y[2070:], adapted) < 1.02 * rmse(y[2070:], frozen)
+    return rmse(y[2070:], adapted) / rmse(y[2070:], frozen)
+
+
+def test_labels_that_arrive_after_their_shock_has_passed_do_no_harm(quick):
+    assert np.mean([late_over_frozen(seed, quick) for seed in range(3)]) < 1.02
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_the_columns_that_name_a_series_are_found(table, y, found):
             "check_transformer_data_not_an_array",
             "check_sample_weight_equivalence_on_dense_data",
         ],
-        "fit_transform draws gaps, and a weight's scale is set at fit.",
+        "fit_transform draws gaps.",
     ),
 )
 def test_estimator_checks(estimator, check):
@@ -155,7 +155,9 @@ def test_a_replay_updates_the_encoder_of_a_pipeline():
     result = backtest({"lags": lags}, X, Y, cv=cv, blocks=2, verbose=False)
     first, second = ~PAST & (DAY < 83), DAY >= 83
     lags.fit(X[PAST], Y[PAST])[0].adapt(X[first], Y[first])
-    np.testing.assert_allclose(result.predictions["y_pred"][224:], lags.predict(X[second]))
+    np.testing.assert_allclose(
+        result.predictions["y_pred"][224:], lags.predict(X[second])
+    )
     assert lags.score(X[second], Y[second]) > 0.8
 
 
@@ -194,7 +196,7 @@ def test_bands_grow_with_the_horizon_and_are_wide_for_a_new_series(model):
 
 
 def test_adapt_moves_one_series_and_takes_in_a_new_one(model):
-    new, last = ~PAST & (DAY < 89), X[DAY == 89]
+    new, last = ~PAST & (DAY < 88), X[DAY == 88]
     moved = ((X["store"] == 1) & (X["item"] == 101)).to_numpy()
     usual = copy.copy(model).adapt(X[new], Y[new]).predict(last)
     opened = X[new & moved].assign(store=9)

@@ -25,7 +25,7 @@ def make(model, classify, n_rows, series):
 
 
 def run(data, models, names=None, last_fold=False):
-    """Yield a row for each table, fold and model. Only the peers are told the series."""
+    """Yield a row for each table, fold and model. Only peers are told the series."""
     for table, classify, folds in tables.suite(data, names):
         series = tables.specs(data)[table]["series"]
         for fold, (X, y, X_test, y_test) in [*enumerate(folds)][-last_fold:]:

@@ -95,7 +95,7 @@ def stack(classify, seed=0):
 
 
 class Categories(TransformerMixin, BaseEstimator):
-    """Time as a number, and text and ``codes`` as categories: at most ``limit`` each."""
+    """Time as a number, and text and ``codes`` as up to ``limit`` categories."""
 
     def __init__(self, codes=(), limit=None):
         self.codes, self.limit = codes, limit

@@ -67,7 +67,7 @@ class Basis:
         )
 
     def times(self, weights: np.ndarray) -> "Basis":
-        """The basis whose components are these combinations, (components, q), of ours."""
+        """The basis of these combinations, (components, q), of our components."""
         return replace(
             self,
             directions=self.directions @ weights,
@@ -89,7 +89,7 @@ def jacobian_product(
     t: Tensor,
     matrix: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The outputs, (n, k), and J·matrix, (n, k, q), where J is that of the last layer."""
+    """The outputs, (n, k), and J·matrix, (n, k, q), for the last layer's J."""
     if layer and offers(module, "linearize"):
         parts = [_by_hand(module, *block, matrix) for block in blocks(module, x, t)]
         output, product = (

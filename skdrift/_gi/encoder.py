@@ -85,7 +85,7 @@ class Encoder:
         reading = self.table.reader_.read(table)
         t, local = reading.t, reading.local
         where = self.table.reader_.positions(table)
-        keys = self.memory and self.memory.history.keys(table, t, local, where)
+        keys = self.memory.history.keys(table, t, local, where) if self.memory else None
         return Columns(
             self.table.encode(reading),
             self.seasons.columns(self.time_, t, local),

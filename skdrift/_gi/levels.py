@@ -1,4 +1,4 @@
-"""The two levels of a GI model: the labels' own, and that of the network's residuals."""
+"""The two levels of a GI model: that of the labels, and that of the residuals."""
 
 from dataclasses import replace
 
@@ -119,7 +119,7 @@ def _design(
 def _series_effects(
     series: np.ndarray, t: np.ndarray, y: np.ndarray, proportional: bool
 ) -> np.ndarray:
-    """Each row's series effect in a two-way layout of series and time, by backfitting."""
+    """Each row's effect in a two-way layout of series and time, by backfitting."""
     index, time = (np.unique(v, return_inverse=True)[1] for v in (series, t.round(2)))
     fit = _series_sizes if proportional else _series_levels
     pairs = zip(y.T, shrinkage(series, y), strict=True)
@@ -141,7 +141,7 @@ def _series_sizes(
 def _series_levels(
     series: np.ndarray, time: np.ndarray, y: np.ndarray, prior: float
 ) -> np.ndarray:
-    """y = level(series) + common(time). Each row's is standardised, and leaves it out."""
+    """y = level(series) + common(time). A row's own label is left out."""
     level, count = np.zeros(len(y)), np.bincount(series)[series] + prior
     for _ in range(4):
         own = y - (np.bincount(time, y - level) / np.bincount(time))[time]

@@ -1,4 +1,4 @@
-"""A series' history, as inputs to the network and as a starting point for its output."""
+"""A series' history, as the network's inputs and the starting point of its output."""
 
 import math
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class Memory:
         cutoff: np.ndarray,
         values: np.ndarray,
     ) -> "Memory":
-        """Estimate the constants, from a history that holds these rows, in time order."""
+        """Estimate the constants, from rows in time order that the history holds."""
         k, size = values.shape[1], np.maximum(abs(values).mean(0), 1e-9)
         one, shrunk = np.ones(k), shrinkage(keys.series, values)
         rows = np.random.default_rng(0).permutation(len(values))[:MAX_ROWS]
@@ -70,7 +70,7 @@ class Memory:
             0 * one,
         )
         memory = cls(history, hampel, link, *constants)
-        known = seen.count > 0
+        known = seen.n_labels > 0
         if known.sum() < 10:
             return memory
         usual, relative = memory._usual(seen)
@@ -86,7 +86,7 @@ class Memory:
         memory = replace(
             memory, spread=spread, new_spread=new_spread, limit=limit + 0.1
         )
-        # How the error of a fast mean grows with the gap: one step of Poisson regression.
+        # How a fast mean's error grows with the gap: one step of Poisson regression.
         change = (values[rows] - seen.means[:, 1])[known]
         sizes, gap = abs(change / scale).clip(0, 10), memory._relative(seen)[-1][known]
         gap = gap - gap.mean()
@@ -96,13 +96,16 @@ class Memory:
     def start(self, keys: Keys, cutoff: np.ndarray) -> Start:
         """From the labels before each row's cutoff."""
         seen = self.history.recall(keys, cutoff)
-        (usual, scale, deviations, gap), is_new = self._relative(seen), seen.count == 0
+        (usual, scale, deviations, gap), is_new = (
+            self._relative(seen),
+            seen.n_labels == 0,
+        )
         # Each column has a spread of about 1.
         columns = (
             deviations.reshape(len(usual), -1),
             np.arcsinh((usual - self.mean) * (3 / self.spread / self.new_spread)) / 2,
             np.log(scale),
-            np.log1p(seen.count[:, None]) / 2 - 1,
+            np.log1p(seen.n_labels[:, None]) / 2 - 1,
             3 * gap,
             is_new[:, None],
         )
@@ -120,9 +123,13 @@ class Memory:
         return Start(features, usual - self.mean, scale * widening, widening)
 
     def _relative(self, seen: Recalled) -> tuple[np.ndarray, ...]:
-        """The usual value, the noise's scale, the other means in those terms, the gap."""
+        """The usual value, the noise's scale, the means in those terms, and the gap."""
         usual, relative = self._usual(seen)
-        scale, is_new, step = relative**self.power, seen.count == 0, self.history.step
+        scale, is_new, step = (
+            relative**self.power,
+            seen.n_labels == 0,
+            self.history.step,
+        )
         # The network cannot follow a jump larger than any in training. The usual value
         # does, by James-Stein shrinkage, and the older means then matter no more.
         jump = _recent(seen, usual) * ~is_new[:, None]
@@ -152,7 +159,7 @@ class Memory:
 
     def _usual(self, seen: Recalled) -> tuple[np.ndarray, np.ndarray]:
         """Each row's usual value, and its series' size relative to the table's."""
-        count = seen.count[:, None]
+        count = seen.n_labels[:, None]
         trust = count / (count + self.shrinkage)
         relative = 1 + trust * (seen.size / self.size - 1)
         return self.mean + trust * (

@@ -238,7 +238,7 @@ class Model:
 
 
 def base_of(rows: Encoded, output: np.ndarray) -> np.ndarray:
-    """The offset in units of the scale. If two classes have a logit each, the second's."""
+    """The offset over the scale. If two classes have a logit each, the second's."""
     base = rows.offset / rows.scale
     return all_logits(base) if output.shape[1] > base.shape[1] else base
 

@@ -50,7 +50,7 @@ class Prepared:
             zero, is_positive = -target.centre / target.scale, target.least == 0
         reader, reading, history = _read(settings, table, y)
         axis, t, local = reader.time_, reading.t, reading.local
-        keys = history and history.keys(table, t, local)
+        keys = history.keys(table, t, local) if history else None
         series, weight = (
             keys.series if keys else 0 * t,
             data.weight / data.weight.mean(),
@@ -59,10 +59,9 @@ class Prepared:
         order = np.lexsort((row_digest(reading.numbers, reading.codes, rest), t))
 
         # Set wild labels aside, unless they come back on the same day.
-        lengths, days = settings.on_axis(axis).seasons, ()
+        lengths = settings.on_axis(axis).seasons
         seeks = is_auto(lengths) and settings.takes_time_features
-        if seeks and local is not None:
-            days = find_days(local, y[:, 0])
+        days = find_days(local, y[:, 0]) if seeks and local is not None else ()
         hampel, tame = Hampel.fit(series, y - zero, order)
         if isinstance(target, Numbers):
             is_kept = tame == y - zero

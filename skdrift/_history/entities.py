@@ -37,7 +37,7 @@ def find_entities(
 
 
 def _panel_key(codes: dict[int, np.ndarray], time: np.ndarray) -> tuple[int, ...]:
-    """The few columns that, with the time, identify a row, and recur time after time."""
+    """The few columns that recur time after time, and with it identify a row."""
     n, n_times = len(time), time[-1] + 1
     if n < 1.5 * n_times or n_times < 2:
         return ()
@@ -137,7 +137,7 @@ def _positions(named: Any, table: Table, time: int | None) -> tuple[int, ...]:
         if isinstance(column, Integral) and -n <= int(column) < n:
             positions.append(int(column) % n)
         elif column in names:
-            positions.append(names.index(column))
+            positions.append(names.index(str(column)))
         else:
             raise ValueError(
                 f"entity_columns has {column!r}, which is not a column of X. Choose "

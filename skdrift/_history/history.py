@@ -35,9 +35,9 @@ class Keys(NamedTuple):
 
 
 class Recalled(NamedTuple):
-    """What some rows see of earlier labels. With a count of 0, the rest is 0 too."""
+    """What some rows see of earlier labels. With none, the rest is 0 too."""
 
-    count: np.ndarray  # (n,), of the series' labels
+    n_labels: np.ndarray  # (n,), of the series
     gap: np.ndarray  # (n,), since the last of them
     means: np.ndarray  # (n, half-lives, k)
     size: np.ndarray  # (n, k), the usual absolute value

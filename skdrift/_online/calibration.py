@@ -84,7 +84,7 @@ class Bands:
         weight: np.ndarray,
         time: float,
     ) -> "Bands":
-        """Add some rows' scores to their mean, discounted to the newest label's time."""
+        """Add some rows' scores to their mean, discounted to the last label's time."""
         old = self.count * np.exp(min(self.time - time, 0) / MEMORY)
         new = weight * np.exp((t - time) / MEMORY)
         total, count = (
@@ -141,9 +141,9 @@ class Bands:
 
 @dataclass(frozen=True)
 class Temperature:
-    """Temperature scaling (Guo et al., 2017) by √(1 + growth·variance), round a centre."""
+    """Temperature scaling (Guo et al., 2017) by √(1 + growth·variance)."""
 
-    centre: np.ndarray  # (k,), logits
+    centre: np.ndarray  # (k,), the logits that all are shrunk towards
     growth: float
 
     @classmethod
@@ -170,13 +170,13 @@ class Temperature:
 
 
 def _shrunk(measured: np.ndarray, tempered: np.ndarray) -> np.ndarray:
-    """A squared stretch between these and the usual one, but true to a clear finding."""
+    """A squared stretch nearer the usual one, but at least half the measured."""
     between = tempered**0.7 * USUAL_STRETCH**0.6
     return np.maximum(between, measured / 2).clip(0.5)
 
 
 def _pivot(logits: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The logits to shrink towards that leave each class's mean probability as it is."""
+    """The logits to shrink towards, which keep each class's mean probability."""
     full = all_logits(logits)
     p = special.softmax(full, axis=1)
     root = np.sqrt(weight)[:, None] * p  # Σ w·(diag p - ppᵀ)·(z - centre) = 0

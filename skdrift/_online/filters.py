@@ -23,7 +23,14 @@ from .outliers import is_wild, tail_bound
 # Each filter's variances, in units of the noise's: what a level and what the other
 # weights gain in a training span, and the size of the Ornstein-Uhlenbeck term.
 PROCESS_NOISE = np.array(
-    [(0.1, 0.1, 0.003), (0.1, 0.1, 0.1), (1, 2, 0.1), (10, 30, 0.1), (300, 1000, 0.1)]
+    [
+        (0.1, 0.1, 0.003),
+        (0.1, 0.1, 0.3),
+        (1, 2, 0.1),
+        (10, 30, 0.1),
+        (300, 1000, 0.1),
+        (0, 0, 0),  # Not adapting at all is a candidate too.
+    ]
 )
 HEAD_START = 0.05  # The weights start as if they had walked for this many spans,
 MIN_START = 0.005  # with this much variance on top.
@@ -75,7 +82,7 @@ class FilterBank:
     bound: np.ndarray  # (k,), past which a residual is wild or a jump
     start: np.ndarray  # (filters, d), variances
     rate: np.ndarray  # (filters, d), of the process noise
-    variance_weights: np.ndarray  # The filters' weights at the end of the fit.
+    variance_weights: np.ndarray  # The moving filters' weights at the end of the fit.
     belief: Belief
     n_bins: int  # In a training span.
     life: float = 0.01  # Of the Ornstein-Uhlenbeck terms, in spans.
@@ -124,17 +131,18 @@ class FilterBank:
         plain = np.r_[np.ones(len(self.unit)), 1 / 3]  # The levels, and the gain.
         level, shape, passing = PROCESS_NOISE.T[..., None]
         walk = np.hstack([level * plain, shape * shares])
-        start = HEAD_START * walk + MIN_START * np.r_[plain, shares]
+        start = HEAD_START * walk + MIN_START * np.r_[plain, shares] * (level > 0)
         start = np.hstack([start, passing * plain])
         covariance = start[..., None] * np.eye(start.shape[1])
         belief = Belief(
             0 * start, covariance, self.belief.errors, self.belief.recent[:0]
         )
+        moving = (self._weights(belief)[0] + 1e-9) * (level[:, 0] > 0)
         return replace(
             self,
             start=start,
             rate=np.hstack([walk, 2 * passing * plain / self.life]),
-            variance_weights=self._weights(belief)[0],
+            variance_weights=moving / moving.sum(),
             belief=belief,
             bin=0,
             prior=None,
@@ -331,7 +339,7 @@ class FilterBank:
         rows: Observations,
         weights: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Newton's method on z = m + S·a, the observed part of the state, with prior N(m, S)."""
+        """Newton's method on z = m + S·a, the state's observed part, which is N(m, S)."""
         cross = self._observed(covariance)
         m, spread = self._observed(mean), self._observed(cross.mT)
         a, eye = np.zeros((*m.shape, 1)), np.eye(m.shape[1])
@@ -413,7 +421,7 @@ class FilterBank:
         d = self.start.shape[1]
         return (np.arange(d) >= d - len(self.unit) - 1) / self.life
 
-    def _bin(self, t: np.ndarray) -> np.ndarray:
+    def _bin(self, t: np.ndarray | float) -> np.ndarray:
         return np.floor(t * self.n_bins + 1e-6)
 
 

@@ -169,11 +169,12 @@ def fit_level(
         parts.append(
             (trend, model.predict(knots)[1], model.season, days, log, unit, gain)
         )
-    trend, variance, season, days, *rest = map(np.array, zip(*parts, strict=True))
-    log, shift, gain = rest
+    trend, variance, season, days, logs, shifts, gains = map(
+        np.array, zip(*parts, strict=True)
+    )
     year = year if season.any() else None
     return Level(
-        end, knots, trend, variance, year, season.T, days.T, log, origin, shift, gain
+        end, knots, trend, variance, year, season.T, days.T, logs, origin, shifts, gains
     )
 
 
@@ -210,7 +211,7 @@ def _reweigh(
 def _best_scale(
     means: Means, zero: float, size: float, trends: bool
 ) -> tuple[Average, np.ndarray | float]:
-    """The model of the means or of their logarithms, and the slope of that transform."""
+    """The model of the means or of their logs, and the slope of that transform."""
     plain = Average.fit(means, trends)
     if not (0 < size < np.inf and (means.values > zero).all()):
         return plain, 1.0

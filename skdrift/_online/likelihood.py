@@ -64,7 +64,7 @@ class Likelihood:
     def derivatives(
         self, u: np.ndarray, y: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The slope of the loss, and the weight of iteratively reweighted least squares.
+        """The loss's slope, and its weight in iteratively reweighted least squares.
 
         That weight is Fisher's information. For a robust loss it is slope / residual.
         """

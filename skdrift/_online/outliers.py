@@ -49,7 +49,7 @@ class Hampel:
     def fit(
         cls, series: np.ndarray, y: np.ndarray, in_time: np.ndarray
     ) -> tuple["Hampel", np.ndarray]:
-        """The filter, and the labels without their wild ones. ``in_time`` sorts them."""
+        """The filter, and the labels without wild ones. ``in_time`` sorts them."""
         order = in_time[np.argsort(series[in_time], kind="stable")]
         series, values = series[order], y[order]
         median = _rolling_median(series, values, centred=True)

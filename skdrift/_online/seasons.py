@@ -136,7 +136,7 @@ def find_days(local: np.ndarray, y: np.ndarray) -> tuple[tuple[str, int], ...]:
 
 
 def _most_repeated(values: np.ndarray, excess: np.ndarray) -> tuple[float, int]:
-    """The value whose days are most surely high, and its Bonferroni-corrected chance."""
+    """The least chance, with Bonferroni's correction, and the value that has it."""
     share = stats.rankdata(-excess, "max") / len(excess)
     order = np.lexsort((share, values))
     values, share = values[order], share[order]

@@ -30,7 +30,7 @@ DIFFUSE = 100.0  # A prior variance that says nothing, for standardised values.
 class Bins(NamedTuple):
     """Stretches of time, shorter towards the end, where a forecast starts from."""
 
-    index: np.ndarray  # Each row's bin.
+    index: np.ndarray  # type: ignore[assignment]  # Each row's bin.
     t: np.ndarray  # Each bin's mean time,
     n_times: np.ndarray  # its number of distinct times,
     width: np.ndarray  # from the first of them to the last,
