@@ -14,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info
 
+from skdrift._forward.replay import Fold
+from skdrift._table import TimeAxis
 from skdrift.baselines import LastDomain, TimeBlind
 from skdrift.datasets import make_drifting_trend, make_rotating_moons
 from skdrift.model_selection import ForwardSplit, backtest
@@ -323,3 +325,11 @@ def test_dask_gives_equal_results(trend):
     expected_scores, expected = run()
     np.testing.assert_allclose(scores, expected_scores)
     pd.testing.assert_frame_equal(predictions, expected)
+
+
+def test_a_delay_of_months_lands_on_business_days():
+    X = pd.DataFrame({"time": pd.date_range("2021-01-01", periods=40, freq="BME")})
+    axis = TimeAxis.fit(X, "time")
+    split = np.arange(10), np.arange(10, 40)
+    fold = Fold.plan(axis, axis.read(X), split, 30, "1 month")
+    assert [len(rows) for rows in fold.arrivals] == [9] + [1] * 29

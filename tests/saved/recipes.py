@@ -30,6 +30,7 @@ from skdrift import (
     LinearizedRegressor,
     _base,
     baselines,
+    ensemble,
     preprocessing,
 )
 from skdrift.model_selection import BacktestResult, ForwardSplit, backtest
@@ -212,6 +213,19 @@ SINCE_FORMAT_2 = {
     "GIRegressor_poisson_adapted": lambda: GIRegressor(loss="poisson", **LEAST),
     "HistoryEncoder_panel": lambda: preprocessing.HistoryEncoder(
         entity_columns=["town"], random_state=0, **TIMED
+    ),
+    "BoostedTreesRegressor_panel_adapted": lambda: ensemble.BoostedTreesRegressor(
+        with_time=False, entity_columns=["town"], random_state=0, **TIMED
+    ),
+    "BoostedTreesClassifier_binary": lambda: ensemble.BoostedTreesClassifier(
+        random_state=0, **TIMED
+    ),
+    "ForwardStackingRegressor_adapted": lambda: ensemble.ForwardStackingRegressor(
+        [("gi", GIRegressor(**LEAST)), ("ridge", baselines.TimeBlind(Ridge()))], **TIMED
+    ),
+    "ForwardStackingClassifier": lambda: ensemble.ForwardStackingClassifier(
+        [(str(c), baselines.TimeBlind(LogisticRegression(C=c))) for c in (0.1, 10)],
+        **TIMED,
     ),
 }
 RECIPES = FIRST | MORE | SINCE_FORMAT_2
