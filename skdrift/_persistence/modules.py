@@ -90,9 +90,8 @@ def _flatten_module(
 
 def _flatten_tensor(tensor: Tensor) -> dict[str, Any]:
     """On the CPU, with its axes as in memory: channels last is faster for images."""
-    axes = sorted(
-        range(tensor.ndim), key=lambda i: (-tensor.stride(i), -tensor.size(i))
-    )
+    strides, sizes = tensor.stride(), tensor.shape
+    axes = sorted(range(tensor.ndim), key=lambda i: (-strides[i], -sizes[i]))
     fields = {"values": tensor.numpy(force=True).transpose(axes), "axes": axes}
     if isinstance(tensor, nn.Parameter):
         return {TAG: "parameter", "trains": tensor.requires_grad, **fields}

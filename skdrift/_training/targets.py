@@ -86,8 +86,8 @@ class Numbers:
                     "above 0" if name == "gamma" else "of 0 or more",
                 )
                 raise ValueError(
-                    f"loss={name!r} needs targets {need}, but y is {y[row]} at position "
-                    f"{row}. Correct those rows, or choose another loss."
+                    f"loss={name!r} needs targets {need}, but y is {y[row]} at "
+                    f"position {row}. Correct those rows, or choose another loss."
                 )
         return ((columns - self.centre) / self.scale).clip(-1e15, 1e15)
 

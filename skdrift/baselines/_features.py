@@ -105,8 +105,10 @@ class TreeFeatures(Features):
         reading = reader.fit_transform(X)
         sources = [j for j, _ in [*reader.numeric_, *reader.categories_]]
         positions, time_position, _ = _layout(reader, sources, with_time)
-        order = np.argsort(np.r_[positions, time_position] if with_time else positions)
-        order = order.tolist() or [1]  # No features at all: a column of zeros.
+        places = np.r_[positions, time_position] if with_time else positions
+        order = np.argsort(places).tolist() or [
+            1
+        ]  # No features at all: a column of zeros.
 
         numeric, time = reader.numeric_names_, reader.time_.name or "(time)"
         categories = [
