@@ -21,7 +21,8 @@ print("Series are named by", model.entity_columns_)
 # %%
 # A small and a large series each get a band of their own size.
 _, axes = plt.subplots(2, figsize=(8.5, 6), layout="constrained")
-for ax, item in zip(axes, [110, 104], strict=True):
+sizes = X.assign(sales=y).groupby("item")["sales"].mean()
+for ax, item in zip(axes, [sizes.idxmin(), sizes.idxmax()], strict=True):
     rows = (X["store"] == 1) & (X["item"] == item) & (X["time"] > "2024-05-10")
     PredictionBandDisplay.from_estimator(model, X[rows], y[rows], ax=ax)
     ax.set(xlabel="", ylabel=f"sales of item {item}")
