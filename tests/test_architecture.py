@@ -19,10 +19,11 @@ LAYERS = {
     layer: set(re.findall(r"`(\w+)`", below))
     for layer, below in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", GUIDE, re.MULTILINE)
 }
+SHARED = {"_base": {"_persistence"}, "_checks": set()}
 LIBRARIES = {
     "nn": {"torch"},
-    "_training": {"skorch", "threadpoolctl", "torch", "tqdm"},
-    "_linearization": {"numpy", "scipy", "sklearn", "torch"},
+    "_online": {"numpy", "pandas", "scipy"},
+    "_history": {"numpy", "pandas", "scipy"},
     "_table": {"narwhals", "numpy", "pandas", "scipy", "sklearn"},
 }
 
@@ -48,16 +49,16 @@ def imports_of(layer):
 def test_every_package_is_a_layer_that_rests_on_lower_ones():
     files = ROOT.glob("skdrift/**/*.py")
     found = {Path(path.relative_to(ROOT).parts[1]).stem for path in files}
-    assert found == {*LAYERS, "_base", "__init__"}
+    assert found == {*LAYERS, *SHARED, "__init__"}
     order = list(LAYERS)
     for i, layer in enumerate(order):
         assert LAYERS[layer] <= set(order[i + 1 :]), layer
 
 
-@pytest.mark.parametrize("layer", [*LAYERS, "_base"])
+@pytest.mark.parametrize("layer", [*LAYERS, *SHARED])
 def test_a_layer_imports_only_what_the_table_allows(layer):
     used = {name[1] for name in imports_of(layer) if name[0] == "skdrift"}
-    assert used - {layer, "_base"} <= LAYERS.get(layer, set())
+    assert used - {layer, *SHARED} <= (LAYERS | SHARED)[layer]
 
 
 @pytest.mark.parametrize("layer", LIBRARIES)
@@ -81,7 +82,7 @@ def test_no_files_import_each_other_in_a_circle():
 def test_torch_and_the_extras_load_only_when_needed():
     code = """
 import sys
-from skdrift import baselines, datasets, model_selection, preprocessing
+from skdrift import baselines, datasets, inspection, model_selection, preprocessing
 assert not {"matplotlib", "ot", "torch"} & set(sys.modules)
 import skdrift.plotting
 assert "torch" not in sys.modules

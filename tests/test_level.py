@@ -68,6 +68,16 @@ def test_the_level_goes_on_as_it_should_and_finds_no_year(truth):
     assert level.year is None
 
 
+def test_a_late_dip_is_no_step_if_such_dips_have_passed_before():
+    t = np.linspace(0, 1, 8000)
+    y = noise(8000) - 3 * ((1 - t) % 0.3 < 0.003)
+    none = np.empty((8000, 0))
+    level = fit_level(
+        Sample(t, y[:, None], np.ones(8000), none, none), Likelihood("squared_error")
+    )
+    np.testing.assert_allclose(level.at(AHEAD)[0], 0, atol=0.6)
+
+
 def test_growth_compounds_only_where_it_has():
     for truth in lambda t: 10 * np.exp(3 * t), lambda t: 10 + 200 * t:
         y = truth(T) * (1 + 0.01 * noise())

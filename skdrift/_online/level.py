@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
 from .likelihood import Likelihood
 from .outliers import is_wild
-from .structural import Average, Bins, Means, harmonics
+from .structural import SHOCK_LIFE, Average, Bins, Means, harmonics
 
 MAX_OUTPUTS = 16  # With more, each level is a constant.
 N_ROUNDS = 5  # Of reweighting.
@@ -152,7 +152,12 @@ def fit_level(
     for fit, centre, size in zip(
         _reweigh(rows, likelihood, bins, origin), origin, sizes, strict=True
     ):
-        model, slope = _best_scale(fit.means, centre - size, size, trends)
+        model, slope = _best_scale(
+            fit.means._replace(may_step=_may_step(fit, rows.t)),
+            centre - size,
+            size,
+            trends,
+        )
         log = not np.isscalar(slope)
         trend, unit = model.predict(slowed, omit)[0], size if log else 1.0
         trend = (
@@ -208,6 +213,27 @@ def _reweigh(
     return fits
 
 
+def _may_step(fit: Regression, t: np.ndarray) -> np.ndarray:
+    """Where a step is credible. A late one may be a holiday or a storm, which passes.
+
+    It must be half as large again as every earlier departure that lasted as long.
+    """
+    bins = fit.means.bins
+    values, age = fit.means.values[bins.index] + fit.residual, t[-1] - t
+    lengths = age[bins.index.searchsorted(np.arange(len(bins.t)))]
+    credible = lengths > SHOCK_LIFE
+    for i in np.flatnonzero(~credible & (lengths > 0)):
+        window = np.unique(
+            np.ceil(age / lengths[i] - 1e-9).clip(1), return_inverse=True
+        )[1]
+        means = np.bincount(window, fit.weight * values) / np.bincount(
+            window, fit.weight
+        )
+        departures = abs(means[1:] - ndimage.median_filter(means[1:], 5, mode="mirror"))
+        credible[i] = abs(means[0] - np.median(means[1:6])) > 1.5 * departures.max()
+    return credible
+
+
 def _best_scale(
     means: Means, zero: float, size: float, trends: bool
 ) -> tuple[Average, np.ndarray | float]:
@@ -218,7 +244,8 @@ def _best_scale(
     slope = 1 / (means.values - zero)
     noise, columns = means.noise * slope**2, means.columns * slope[:, None]
     logged = Average.fit(
-        Means(means.bins, -np.log(slope * size), noise, columns), trends
+        means._replace(values=-np.log(slope * size), noise=noise, columns=columns),
+        trends,
     )
     is_better = logged.evidence + np.log(slope).sum() > plain.evidence
     return (logged, slope) if is_better else (plain, 1.0)

@@ -58,6 +58,7 @@ class Means(NamedTuple):
     values: np.ndarray
     noise: np.ndarray  # (bins,), their sampling variance
     columns: np.ndarray  # (bins, p), which the values hold with standard normal weights
+    may_step: np.ndarray | bool = True  # (bins,), where a step is credible
 
     @property
     def centre(self) -> float:
@@ -165,11 +166,12 @@ class Posterior:
         variance = self.scale * self.variances.get("year", 0)
         return variance * self.alpha @ self.bins.harmonics
 
-    def likeliest_step(self) -> float | None:
+    def likeliest_step(self, credible: np.ndarray | bool) -> float | None:
         """The time with the highest score (sᵀα)² / sᵀK⁻¹s, where s is a step there."""
         steps = np.triu(np.ones(self.precision.shape))
         scores = (steps @ self.alpha) ** 2 / (steps @ self.precision * steps).sum(1)
         scores[(steps @ self.bins.n_times < MIN_STEP_TIMES) | steps.all(1)] = 0
+        scores *= credible
         return (
             float(self.bins.t[scores.argmax()])
             if scores.max() > 2 * STEP_ODDS
@@ -207,7 +209,7 @@ class Average:
             yearly = Posterior.fit(means, start | {"year": 0.1})
             if yearly.evidence > models[0].evidence + YEAR_ODDS:
                 models, odds = [yearly], YEAR_ODDS
-        if step := models[0].likeliest_step():
+        if step := models[0].likeliest_step(means.may_step):
             start = dict.fromkeys(models[0].variances, 0.01) | {step: 10.0}
             stepped, cost = (
                 Posterior.fit(means, start),
