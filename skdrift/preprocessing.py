@@ -100,7 +100,7 @@ class HistoryEncoder(TransformerMixin, Estimator):
     """Add columns that say what each row's series has done lately.
 
     They are the features that the GI estimators take from earlier labels: decayed means
-    of the target, for the series and for its hour, weekday and week or month of the
+    of the raw target, for the series and for its hour, weekday and week or month of the
     year. A row only ever sees labels from before its own time.
 
     ``fit_transform`` shows each training row the means as they stood a random gap
@@ -166,7 +166,9 @@ class HistoryEncoder(TransformerMixin, Estimator):
         table, reader = Table(X), TableReader(self.time_column).fit(X)
         reading, self.time_ = reader.read(table), reader.time_
         entities = find_entities(self.entity_columns, table, reader, reading, values)
-        self.entity_columns_ = [table.label(j) for j in entities]
+        self.entity_columns_ = [
+            table.label(j) if isinstance(j, int) else j for j in entities
+        ]
         self.mean_weight_ = float(weight[weight > 0].mean())
         empty = History.empty(table, self.time_, reading.t, entities, values.shape[1])
         keys = empty.keys(table, reading.t, reading.local)

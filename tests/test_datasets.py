@@ -9,7 +9,7 @@ from sklearn.ensemble import (
 from skdrift import datasets
 
 
-@pytest.mark.parametrize("name", datasets.__all__)
+@pytest.mark.parametrize("name", sorted({*datasets.__all__} - {"make_store_sales"}))
 def test_generators_are_seeded_sorted_and_leave_numpy_alone(name):
     make = getattr(datasets, name)
     X, y = make(101, random_state=0)
@@ -22,6 +22,14 @@ def test_generators_are_seeded_sorted_and_leave_numpy_alone(name):
     np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
     with pytest.raises(ValueError, match="n_samples"):
         make(0)
+
+
+def test_store_sales_are_a_seeded_panel():
+    X, y = datasets.make_store_sales(2, 3, 10, random_state=0)
+    assert X.groupby(["store", "item"])["time"].nunique().tolist() == 6 * [10]
+    assert np.array_equal(y, datasets.make_store_sales(2, 3, 10, random_state=0)[1])
+    with pytest.raises(ValueError, match="n_days"):
+        datasets.make_store_sales(n_days=0)
 
 
 def test_moons_turn_18_degrees_a_period():

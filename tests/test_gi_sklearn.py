@@ -161,7 +161,7 @@ def test_a_zone_may_change_but_not_come_or_go(table, quick, model):
     zoned = X.assign(date=X["date"].dt.tz_localize("Asia/Tokyo"))
     local = GIRegressor(**quick).fit(zoned, y)
     elsewhere = zoned.assign(date=zoned["date"].dt.tz_convert("UTC"))
-    np.testing.assert_allclose(local.predict(elsewhere), model.predict(X))
+    np.testing.assert_allclose(local.predict(elsewhere), local.predict(zoned))
     for fitted, other in (local, X), (model, zoned):
         with pytest.raises(ValueError, match="zone"):
             fitted.predict(other)

@@ -119,7 +119,9 @@ def test_extrapolation_is_the_speed_of_the_trend(speed):
 )
 def test_only_isolated_values_are_wild(values, wild):
     assert np.flatnonzero(is_wild(values[:, None])).tolist() == wild
-    cleaned = Hampel.fit(np.zeros(2000), values[:, None], np.arange(2000))[1]
+    cleaned = Hampel.fit(
+        np.zeros(2000), np.arange(2000), values[:, None], np.arange(2000)
+    )[1]
     assert np.flatnonzero(cleaned[:, 0] != values).tolist() == wild
 
 
@@ -145,6 +147,22 @@ def test_month_ends_are_followed_and_a_typo_is_not(quick):
     truth = 50 + 30 * X["date"].dt.is_month_end.to_numpy()
     y = truth + noise(500) + 1e5 * (np.arange(500) == 398)
     assert forecast_error(X, y, 400, truth, **quick) < 0.7
+
+
+def test_rare_peaks_are_kept_if_a_column_explains_them(quick):
+    X = dated(2000, "h").assign(promotion=np.arange(2000) % 400 == 7)
+    model = GIRegressor(**quick | {"max_epochs": 15}).fit(
+        X, 20 * X["promotion"] + noise(2000)
+    )
+    assert model.predict(X[-1:].assign(promotion=True)) > 3
+
+
+@pytest.mark.parametrize("n", [9, 12])
+def test_a_tiny_table_survives_a_typo(quick, n):
+    y = 20 + noise(n) + 20_000 * (np.arange(n) == 5)
+    assert GIRegressor(**quick).fit(dated(n, "D"), y).predict(
+        dated(20, "D")[-1:]
+    ) == pytest.approx(20, abs=3)
 
 
 def test_hours_follow_the_local_clock_when_it_changes(quick):

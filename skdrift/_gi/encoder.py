@@ -74,7 +74,14 @@ class Encoder:
     def entity_columns(self) -> list:
         positions = self.memory.history.entities if self.memory else ()
         names = self.table.reader_.columns_
-        return [names[j] if names else j for j in positions]
+        return [names[j] if names and isinstance(j, int) else j for j in positions]
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether there are several series, each of which gets labels often."""
+        if not (self.memory and self.memory.history.entities):
+            return False
+        return self.memory.history.step <= max(3 * self.time_.step, 0.02)
 
     def transform(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The network's ``x``, and each row's time."""

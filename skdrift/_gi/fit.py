@@ -172,7 +172,9 @@ def _calibrate(
     bank, tracked, _ = FilterBank.of(likelihood, seen, rehearsal.basis.shares).learn(
         seen
     )
-    filters = bank.restarted(basis.shares)
+    filters = replace(
+        bank.restarted(basis.shares), follows_jumps=not rehearsal.encoder.is_panel
+    )
     stale = filters.variance(seen.t)
     if noise is None:
         return filters, Temperature.fit(seen.output, seen.y, seen.weight, stale)

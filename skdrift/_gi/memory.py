@@ -136,7 +136,7 @@ class Memory:
         limit = self.limit * self.spread * scale
         kept = np.maximum(abs(jump) / limit, 1) ** -2
         means = (seen.means - usual[:, None]) * (kept * ~is_new[:, None])[:, None]
-        usual = usual + jump * (1 - kept)
+        usual = usual + (seen.means[:, 0] - usual) * (1 - kept)
         seasons = seen.seasons[..., 1:] / (
             seen.seasons[..., :1] + self.season_shrinkage
         )

@@ -58,15 +58,16 @@ class Prepared:
         rest = np.c_[y, weight, series].astype(np.float32)
         order = np.lexsort((row_digest(reading.numbers, reading.codes, rest), t))
 
-        # Set wild labels aside, unless they come back on the same day.
+        # Set wild labels aside, unless a special day or a column's value explains them.
         lengths = settings.on_axis(axis).seasons
         seeks = is_auto(lengths) and settings.takes_time_features
         days = find_days(local, y[:, 0]) if seeks and local is not None else ()
-        hampel, tame = Hampel.fit(series, y - zero, order)
+        hampel, tame = Hampel.fit(series, t, y - zero, order)
         if isinstance(target, Numbers):
             is_kept = tame == y - zero
             for name, value in days:
                 is_kept[field(local, name) == value] = True
+            is_kept[_explained(~is_kept.all(1), reading)] = True
             y = np.where(is_kept, y, tame + zero)
 
         images = hints_of(settings.factory).images
@@ -128,18 +129,37 @@ def sample(n: int, size: int) -> np.ndarray:
     return np.r_[np.sort(others), np.arange(n - last, n)]
 
 
+def _explained(wild: np.ndarray, reading: Reading) -> np.ndarray:
+    """The wild rows that are two or more, and most, of those with a column's value."""
+    rows = np.flatnonzero(wild)
+    explained = np.zeros(len(rows), bool)
+    for column in (*reading.numbers.T, *reading.codes.T):
+        values, counts = np.unique(column[rows], return_counts=True)
+        for value, count in zip(values[counts > 1], counts[counts > 1], strict=True):
+            if count <= np.count_nonzero(column == value) < 2 * count:
+                explained |= column[rows] == value
+    return rows[explained]
+
+
 def _read(
     settings: Settings, table: Table, y: np.ndarray
 ) -> tuple[TableReader, Reading, History | None]:
     """Read the columns. Those that name a series are categories, whatever they hold."""
     reader = TableReader(settings.time_column).fit(table.native)
     reading, k = reader.read(table), y.shape[1]
+    is_asked = not (is_auto(settings.history) and is_auto(settings.entity_columns))
+    if settings.remembers and is_asked and k > MAX_OUTPUTS:
+        raise ValueError(
+            f"The history takes at most {MAX_OUTPUTS} classes or targets, and y has "
+            f"{k}. Set history=False."
+        )
     if not settings.remembers or k > MAX_OUTPUTS:
         return reader, reading, None
     entities = find_entities(settings.entity_columns, table, reader, reading, y)
     if is_auto(settings.history) and not entities:
         return reader, reading, None  # The level is a single series' history.
-    if not set(entities) <= dict(reader.categories_).keys():
-        reader = TableReader(settings.time_column, entities).fit(table.native)
+    positions = [j for j in entities if isinstance(j, int)]
+    if not set(positions) <= dict(reader.categories_).keys():
+        reader = TableReader(settings.time_column, positions).fit(table.native)
         reading = reader.read(table)
     return reader, reading, History.empty(table, reader.time_, reading.t, entities, k)

@@ -76,9 +76,9 @@ class HoldoutSearch:
         elif hints.images or self._is_stale(best):
             held = self._pretrained(self._options("smooth", hold)[0])
             smooth = _better(held, self._extrapolated(held, run), 1.0)
-            # What extrapolating gains counts twice: it is evidence of a smooth trend.
+            # What extrapolating gains is evidence of a smooth trend.
             gain = (held.error + TINY) / (smooth.error + TINY)
-            best = _better(best, smooth, min(SMOOTH_MARGIN * gain, 1))
+            best = _better(best, smooth, min(SMOOTH_MARGIN * gain**2, 1))
 
         # Choose λ and Δ.
         chosen = best.hyperparameters

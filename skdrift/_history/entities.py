@@ -14,16 +14,26 @@ from .._table.frame import Table, distinct
 MAX_ROWS = 100_000  # The newest are examined.
 MAX_CANDIDATES = 64
 MAX_TURNOVER = 0.85  # Of a key's values from one time to the next; 1 is chance.
-MIN_UNIQUE = 0.9  # The share of rows that a key and a time identify.
+MIN_UNIQUE = 0.8  # The share of rows that a key and a time identify.
 MIN_RETURNING = 20  # Distinct values of a column of events, such as customers.
 
 
 def find_entities(
     named: Any, table: Table, reader: TableReader, reading: Reading, y: np.ndarray
-) -> tuple[int, ...]:
-    """The positions of the ``named`` columns, or for "auto" of those that are found."""
+) -> tuple[int | str, ...]:
+    """The ``named`` or found columns' positions, or the names of an index's levels."""
+    index = getattr(table.native, "index", None)
+    levels = [
+        n
+        for n in getattr(index, "names", ())
+        if isinstance(n, str) and n != reader.time_.name
+    ]
     if not is_auto(named):
-        return _positions(named, table, reader.time_.position)
+        return _positions(named, table, reader.time_.position, levels)
+    if isinstance(index, pd.MultiIndex) and levels:
+        n_series = index.to_frame(index=False)[levels].value_counts().size
+        if 1 < n_series <= len(index) / 2:
+            return tuple(levels)
     t = reading.t
     rows = np.flatnonzero(t >= np.sort(t)[-min(len(t), MAX_ROWS)])
     rows = rows[np.argsort(t[rows], kind="stable")]
@@ -125,23 +135,27 @@ def _text_codes(table: Table, j: int, rows: np.ndarray) -> np.ndarray:
     return pd.factorize(names, sort=True)[0][codes]
 
 
-def _positions(named: Any, table: Table, time: int | None) -> tuple[int, ...]:
+def _positions(
+    named: Any, table: Table, time: int | None, levels: list[str]
+) -> tuple[int | str, ...]:
     columns = [named] if isinstance(named, str | Integral) else named
     if not pd.api.types.is_list_like(columns):
         raise ValueError(
             f"entity_columns must be 'auto' or a list of columns, not {named!r}."
         )
     names, n = table.names or [], table.n_columns
-    positions = []
+    positions: list[int | str] = []
     for column in columns:
         if isinstance(column, Integral) and -n <= int(column) < n:
             positions.append(int(column) % n)
         elif column in names:
             positions.append(names.index(str(column)))
+        elif column in levels:
+            positions.append(str(column))
         else:
             raise ValueError(
                 f"entity_columns has {column!r}, which is not a column of X. Choose "
-                f"among {names[:20] or range(n)}; for an index, call X.reset_index()."
+                f"among {names[:20] or range(n)}."
             )
     if time in positions:
         raise ValueError("entity_columns has the time column. Leave it out.")

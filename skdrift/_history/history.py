@@ -9,7 +9,7 @@ import numpy as np
 from .._table import TimeAxis
 from .._table.calendar import DAY, WEEK, YEAR, field
 from .._table.categories import category_of
-from .._table.frame import Table, distinct
+from .._table.frame import Column, Table, as_column, distinct
 from .records import Records
 
 MAX_OUTPUTS = 16
@@ -49,7 +49,7 @@ class Recalled(NamedTuple):
 class History:
     """Decayed means of earlier labels, for each series and for each of its seasons."""
 
-    entities: tuple[int, ...]  # Positions of columns. With none, there is one series.
+    entities: tuple[int | str, ...]  # Columns' positions, or an index's levels.
     fields: tuple[str, ...]  # Of the calendar.
     step: float  # The usual time between a series' labels.
     series: Records
@@ -61,7 +61,7 @@ class History:
         table: Table,
         axis: TimeAxis,
         t: np.ndarray,
-        entities: tuple[int, ...],
+        entities: tuple[int | str, ...],
         k: int,
     ) -> "History":
         """Suit the seasons and the half-lives to a table, for k values a row."""
@@ -103,7 +103,12 @@ class History:
         self, table: Table, t: np.ndarray, local: np.ndarray | None, where: Any = None
     ) -> Keys:
         """``where`` has the position of each training column, if any has moved."""
-        series = _hash(table, tuple(where[j] if where else j for j in self.entities))
+        series = _hash(
+            table,
+            tuple(
+                where[j] if where and isinstance(j, int) else j for j in self.entities
+            ),
+        )
         slots = [field(local, name).astype(np.uint64) for name in self.fields]
         return Keys(_key(series), [_key(_mix(series + slot)) for slot in slots], t)
 
@@ -182,15 +187,24 @@ def _means(sums: np.ndarray) -> np.ndarray:
     return sums[..., 1:] / (sums[..., :1] + 1e-300)
 
 
-def _hash(table: Table, positions: tuple[int, ...]) -> np.ndarray:
+def _hash(table: Table, entities: tuple[int | str, ...]) -> np.ndarray:
     """64 bits for each row's values in some columns, however they are spelt."""
     bits = np.zeros(table.n_rows, np.uint64)
-    for j in positions:
-        values, rows = distinct(table.column(j), table.label(j))
-        texts = (category_of(value, table.label(j)).encode() for value in values)
+    for j in entities:
+        values, rows = distinct(_column(table, j), j)
+        texts = (category_of(value, j).encode() for value in values)
         digests = b"".join(hashlib.blake2b(t, digest_size=8).digest() for t in texts)
         bits = _mix(bits + np.frombuffer(digests, "<u8")[rows])
     return bits
+
+
+def _column(table: Table, entity: int | str) -> Column:
+    if isinstance(entity, int):
+        return table.column(entity)
+    index = getattr(table.native, "index", None)
+    if entity not in getattr(index, "names", ()):
+        raise ValueError(f"X's index had the level {entity!r} at fit. Give it one.")
+    return as_column(table.native.index.get_level_values(entity))
 
 
 def _mix(bits: np.ndarray) -> np.ndarray:

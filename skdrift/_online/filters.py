@@ -88,6 +88,7 @@ class FilterBank:
     life: float = 0.01  # Of the Ornstein-Uhlenbeck terms, in spans.
     memory: float = 0.2  # How long an error counts against a filter.
     sharpness: float = 20.0  # A filter with 5% more error gets 1/e of the weight.
+    follows_jumps: bool = True  # Or else the series' own histories do.
     lags: tuple[int, ...] = LAGS
     bin: int = 0  # The newest that has had labels,
     prior: Belief | None = None  # the belief before them,
@@ -307,6 +308,8 @@ class FilterBank:
         A residual past the bound is wild, unless three recent ones are about as large.
         """
         residual = _pearson(self.likelihood, self._expected(prior, rows), rows.y)
+        if not self.follows_jumps:
+            return abs(residual) > self.bound, 0 * self.unit, prior.recent
         largest = np.sort(abs(residual), axis=0)[-3:]
         sizes = np.concatenate([np.zeros((3, len(self.unit))), prior.recent, largest])
         wild = abs(residual) > np.maximum(self.bound, 3 * np.sort(sizes, axis=0)[-3])
@@ -339,7 +342,7 @@ class FilterBank:
         rows: Observations,
         weights: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Newton's method on z = m + S·a, the state's observed part, which is N(m, S)."""
+        """Newton's method on z = m + S·a, the observed part, with prior N(m, S)."""
         cross = self._observed(covariance)
         m, spread = self._observed(mean), self._observed(cross.mT)
         a, eye = np.zeros((*m.shape, 1)), np.eye(m.shape[1])

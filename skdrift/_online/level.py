@@ -281,8 +281,10 @@ def _regress(
         left = max(gram[-1, -1] - beta @ gram[:-1, -1], 0)
         variance = (left + total) / (max(freedom - len(prior), 0) + 1) + 1e-8 * spread
     values, effect = means[:, -1] - means[:, :-1] @ beta, within[:, :-1] @ beta
-    squares = weight * importance
-    noise = variance * np.add.reduceat(squares, starts) / squares.mean() / totals**2
+    # Uneven importance makes the rows count as fewer (Kish's design effect).
+    noise = (
+        variance * np.average(importance, weights=weight) / importance.mean() / totals
+    )
     fitted = Means(bins, values, noise, means[:, :-1] @ root)
     return Regression(fitted, beta, root, effect, within[:, -1] - effect, weight)
 

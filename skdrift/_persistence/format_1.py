@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base import FORMAT_VERSION, Versioned
+from .._forward.split import ForwardSplit
 from .._gi.estimators import GIClassifier, GIEstimator, GIRegressor
 from .._gi.noise import Noise
 from .._neural import ROUTES, NetworkEstimator
@@ -80,6 +81,7 @@ _CLASSES: dict[str, dict[str, Any]] = {
     "baselines._finetune": _from(_simple, "IncrementalFinetune"),
     "baselines._pooled": _from(_simple, "TimeAsFeature", "TimeBlind"),
     "baselines._recent": _from(_simple, "LastDomain", "RecencyWeighted"),
+    "model_selection._split": {"ForwardSplit": ForwardSplit},
     "nn._adversarial": _from(_baselines, "CIDANet", "TimeShift"),
     "nn._graph": _from(_baselines, "AdaGraphNet", "PeriodNorm"),
     "nn._hints": {"Hints": Hints},

@@ -77,7 +77,7 @@ class Rows(torch.utils.data.Dataset):
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))
         return self.where(order[:size].sort().values)
 
-    def split(self) -> tuple["Rows", "Rows | None"]:
+    def split(self, whole_times: bool = True) -> tuple["Rows", "Rows | None"]:
         """Blocked validation: hold out 13 short blocks, as neighbours are too alike.
 
         The blocks are placed by the whole table, so its older rows keep theirs.
@@ -91,7 +91,7 @@ class Rows(torch.utils.data.Dataset):
         _, tie, size = self.t.unique_consecutive(True, True)
         by_time = held[size.cumsum(0) - size // 2 - 1]
         by_time[-1] = False  # The newest time is always trained on.
-        if 0.3 < by_time[tie].sum() / held.sum() < 1.7:
+        if whole_times and 0.3 < by_time[tie].sum() / held.sum() < 1.7:
             held = by_time[tie]
         return self.where(~held), self.where(held)
 

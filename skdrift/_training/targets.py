@@ -54,7 +54,7 @@ class Numbers:
         if likelihood.link == "log":
             centre, scale = 0 * centre, centre
         # A constant target is predicted as that constant.
-        scale = np.where(scale > 0, scale, 1e-9 * np.maximum(abs(centre), 1e-9))
+        scale = np.where(scale > 0, scale, 1e-9 * np.where(centre, abs(centre), 1))
         least = np.where(low >= 0, 0, -np.inf)
         return cls(centre, scale, least, floor, likelihood, y.ndim == 1)
 

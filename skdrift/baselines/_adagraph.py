@@ -75,7 +75,7 @@ class AdaGraph(NetworkEstimator):
         module = trainer.build(
             AdaGraphNet, rows, shape=shape, centres=centres, starts=starts
         )
-        net, (train, valid) = trainer.net(module), rows.split()
+        net, (train, valid) = trainer.net(module), rows.split(whole_times=False)
         batches: Any = partial(PeriodBatches, starts=starts)
         with threads(module):
             epochs = n_epochs(trainer, net, rows)

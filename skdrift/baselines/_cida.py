@@ -24,7 +24,7 @@ class CIDA(NetworkEstimator):
         encoder, _, rows, shape = encode(data, self.time_column, self.image_shape, seed)
         trainer = data.trainer(training, seed)
         module = trainer.build(CIDANet, rows, shape=shape, end=float(rows.t[-1]))
-        net, (train, valid) = trainer.net(module), rows.split()
+        net, (train, valid) = trainer.net(module), rows.split(whole_times=False)
         objective: Any = partial(
             cida_loss, strength=self.adversary_weight, probabilistic=self.probabilistic
         )

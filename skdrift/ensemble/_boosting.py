@@ -191,6 +191,7 @@ class Model:
         """The filters take the size of the noise from some of the training rows."""
         seen = _observe(trees, newest, y, np.ones(len(y)))
         filters = FilterBank.of(encoder.likelihood, seen, np.empty(0))
+        filters = replace(filters, follows_jumps=not encoder.is_panel)
         return cls(data.target, encoder, trees, filters, float(data.weight.mean()))
 
     def outputs(self, X: Any) -> np.ndarray:
