@@ -158,10 +158,8 @@ class HistoryEncoder(TransformerMixin, Estimator):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and give each training row its history from a random gap earlier."""
         check_option(self.target_type, "target_type", ["auto", "numbers", "classes"])
-        X, self.classes_ = (
-            check_table(self, X, reset=True),
-            _classes(y, self.target_type),
-        )
+        X = check_table(self, X, reset=True)
+        self.classes_ = _classes(y, self.target_type)
         values, weight = self._labels(X, y, sample_weight)
         table, reader = Table(X), TableReader(self.time_column).fit(X)
         reading, self.time_ = reader.read(table), reader.time_

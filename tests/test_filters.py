@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy import optimize
 from sklearn import metrics
 
-from skdrift._online.filters import FilterBank, Observations
+from skdrift._online.filters import FilterBank
+from skdrift._online.kalman import Observations
 from skdrift._online.likelihood import Likelihood
 
 METRICS = {

@@ -188,10 +188,8 @@ def test_bands_grow_with_the_horizon_and_are_wide_for_a_new_series(model):
     def std(rows):
         return model.predict(rows, return_std=True)[1]
 
-    soon, late = (
-        X[DAY == 77].assign(promotion=False),
-        X[DAY == 84].assign(promotion=False),
-    )
+    soon = X[DAY == 77].assign(promotion=False)
+    late = X[DAY == 84].assign(promotion=False)
     assert std(soon).mean() < std(late).mean() < 0.5 * std(soon.assign(store=9)).mean()
 
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 from torch import nn
 
-from skdrift._online.gaussian import Gaussian, class_probabilities, laplace, whitener
 from skdrift._transfer import solvers
+from skdrift._transfer.gaussian import Gaussian, class_probabilities, laplace, whitener
 from skdrift._transfer.jacobian import Jacobian
 from skdrift._transfer.network import LinearizedNetwork, snapshot
 from skdrift._transfer.solvers import SOLVERS

@@ -110,10 +110,8 @@ def compare_steps():
 
 def compare_fits(data):
     X, y = tables.read(data, "elec2")
-    train, test = (
-        X["time"] < "1998-06-21",
-        X["time"].between("1998-06-21", "1998-07-05", "left"),
-    )
+    train = X["time"] < "1998-06-21"
+    test = X["time"].between("1998-06-21", "1998-07-05", "left")
     split = X[train], y[train], X[test], y[test]
     fits = {
         "stock skorch": stock_error,

@@ -93,7 +93,7 @@ def jacobian_product(
     if layer and offers(module, "linearize"):
         parts = [_by_hand(module, *block, matrix) for block in blocks(module, x, t)]
         output, product = (
-            torch.cat(part).double().numpy() for part in zip(*parts, strict=True)
+            torch.cat(part).cpu().double().numpy() for part in zip(*parts, strict=True)
         )
         return output, product
     output = forecast(module, x, t).double().numpy()

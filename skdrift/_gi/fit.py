@@ -23,7 +23,7 @@ from .memory import Memory, root_mean_square
 from .model import Clock, Forecaster, Labelled, Model, noise_errors
 from .noise import Noise, fit_noise
 from .prepare import Prepared, sample
-from .search import HoldoutSearch, count_older
+from .search import Candidate, HoldoutSearch, count_older
 from .settings import Settings, unless_auto
 from .stages import Stages
 
@@ -59,30 +59,18 @@ def recording() -> Iterator[list[Workings]]:
 def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Model:
     with threads(settings.factory):
         table, level = prepare(settings, data, seed)
-        n, speed = len(table.order), unless_auto(settings.extrapolation, 1.0)
         axis, n_numeric = table.encoder.time_, table.encoder.table.n_numeric_
         stages = Stages(settings.on_axis(axis), trainer, axis, n_numeric)
 
         # Choose the hyperparameters on a holdout, whose labels nothing has seen.
-        n_older = count_older(table.columns.t[table.order])
-        encoder, labelled, rows = encode(
-            table, n_older, common_level(table, n_older, speed), seed
-        )
-        older = rows.where(slice(n_older))
-        newer = rows.where(slice(n_older % n, None)).subsample(MAX_HOLDOUT_ROWS)
-        best = HoldoutSearch(
-            replace(stages, searching=True), rows, older, newer.take()
-        ).run()
-        rehearsal = _forecaster(
-            encoder, best.module, best.clock, older, labelled, settings
-        )
-        held, record = newer.index.numpy(), _RECORD.get()
+        record, n_older = _RECORD.get(), count_older(table.columns.t[table.order])
+        best, rehearsal, labelled, held = _search(stages, table, n_older, seed)
         holdout = labelled.where(held)
-        kept = None if record is None else (encoder, labelled)
-        del labelled, rows, older, newer
+        older = None if record is None else (rehearsal.encoder, labelled)
+        del labelled
 
         # Go on training the winner, on all the rows.
-        encoder, labelled, rows = encode(table, n, level, seed)
+        encoder, labelled, rows = encode(table, len(table.order), level, seed)
         chosen, net = best.hyperparameters, stages.net(copy.deepcopy(best.module))
         stages.pretrain(net, rows, chosen)
         stages.finetune(net, rows, chosen)
@@ -96,10 +84,10 @@ def fit_model(settings: Settings, data: Data, trainer: Trainer, seed: int) -> Mo
             some = labelled.where(rows.subsample(MAX_NOISE_ROWS).index.numpy())
             noise = fit_noise(forecaster, some, trainer.generator)
         filters, calibration = _calibrate(rehearsal, holdout, noise, forecaster.basis)
-        if record is not None and kept:
+        if record is not None and older:
             unseen, whole = holdout.rows, (encoder, labelled)
             u = unseen.offset + unseen.scale * rehearsal.run(unseen)[0]
-            record.append(Workings(data, table, n_older, kept, whole, held, u))
+            record.append(Workings(data, table, n_older, older, whole, held, u))
     parts = filters, noise, calibration, chosen, epochs, float(data.weight.mean())
     return Model(data.target, forecaster, *parts)
 
@@ -131,10 +119,8 @@ def encode(
     rows = encoder.encode(columns, cutoff)
     if encoder.likelihood.link == "identity":
         unit = root_mean_square(((table.y - rows.offset) / rows.scale)[known])
-        encoder, rows = (
-            replace(encoder, unit=unit),
-            rows._replace(scale=rows.scale * unit),
-        )
+        encoder = replace(encoder, unit=unit)
+        rows = rows._replace(scale=rows.scale * unit)
         # A loss weighs a series by its size to some power. Go halfway to equal weights.
         power = 1 if encoder.likelihood.name in ("absolute_error", "quantile") else 2
         size = np.exp(np.log(rows.size).mean(1))
@@ -143,6 +129,22 @@ def encode(
     batch = Batch.of(rows.x, rows.t, table.y, weight, rows.offset, rows.scale)
     everything = Labelled(rows, table.y, table.weight)
     return encoder.pruned(), everything, Rows(batch, torch.from_numpy(table.order))
+
+
+def _search(
+    stages: Stages, table: Prepared, n_older: int, seed: int
+) -> tuple[Candidate, Forecaster, Labelled, np.ndarray]:
+    """The winner and its forecaster, the rows as it sees them, and the holdout's."""
+    settings = stages.settings
+    level = common_level(table, n_older, unless_auto(settings.extrapolation, 1.0))
+    encoder, labelled, rows = encode(table, n_older, level, seed)
+    older = rows.where(slice(n_older))
+    # A table too short to cut is its own holdout.
+    newer = rows.where(slice(n_older % len(rows), None)).subsample(MAX_HOLDOUT_ROWS)
+    search = HoldoutSearch(replace(stages, searching=True), rows, older, newer.take())
+    best = search.run()
+    rehearsal = _forecaster(encoder, best.module, best.clock, older, labelled, settings)
+    return best, rehearsal, labelled, newer.index.numpy()
 
 
 def _forecaster(

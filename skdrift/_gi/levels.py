@@ -24,11 +24,9 @@ N_TIMES, N_PROBES = 33, 128  # Where, and on how many rows, a network's level is
 
 def common_level(table: Prepared, n: int, speed: float) -> Level:
     """What moves all rows together, from the first n in time."""
-    rows, likelihood, zero = (
-        table.order[:n],
-        table.encoder.likelihood,
-        table.encoder.zero,
-    )
+    rows = table.order[:n]
+    likelihood = table.encoder.likelihood
+    zero = table.encoder.zero
     t, y, weight = table.columns.t[rows], table.y[rows], table.weight[rows]
     effects, proportional = np.empty((n, 0)), False
     if table.columns.keys and table.history and table.history.entities:

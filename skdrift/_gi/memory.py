@@ -96,10 +96,8 @@ class Memory:
     def start(self, keys: Keys, cutoff: np.ndarray) -> Start:
         """From the labels before each row's cutoff."""
         seen = self.history.recall(keys, cutoff)
-        (usual, scale, deviations, gap), is_new = (
-            self._relative(seen),
-            seen.n_labels == 0,
-        )
+        (usual, scale, deviations, gap) = self._relative(seen)
+        is_new = seen.n_labels == 0
         # Each column has a spread of about 1.
         columns = (
             deviations.reshape(len(usual), -1),
@@ -125,11 +123,9 @@ class Memory:
     def _relative(self, seen: Recalled) -> tuple[np.ndarray, ...]:
         """The usual value, the noise's scale, the means in those terms, and the gap."""
         usual, relative = self._usual(seen)
-        scale, is_new, step = (
-            relative**self.power,
-            seen.n_labels == 0,
-            self.history.step,
-        )
+        scale = relative**self.power
+        is_new = seen.n_labels == 0
+        step = self.history.step
         # The network cannot follow a jump larger than any in training. The usual value
         # does, by James-Stein shrinkage, and the older means then matter no more.
         jump = _recent(seen, usual) * ~is_new[:, None]

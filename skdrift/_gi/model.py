@@ -18,7 +18,8 @@ from torch import Tensor, nn
 
 from .._neural import Data
 from .._online.calibration import Spread
-from .._online.filters import FilterBank, Observations
+from .._online.filters import FilterBank
+from .._online.kalman import Observations
 from .._online.level import Level
 from .._online.likelihood import POWERS, Likelihood, all_logits
 from .._training import forecast, threads
@@ -93,10 +94,8 @@ class Forecaster:
         """Labelled rows in units of their size."""
         rows, y, weight = labelled
         output, features = self.run(rows, self.basis)
-        u, y = (
-            rows.widening * (base_of(rows, output) + output),
-            widen(y / rows.size, output),
-        )
+        u = rows.widening * (base_of(rows, output) + output)
+        y = widen(y / rows.size, output)
         weight = weight / rows.widening[:, 0] ** 2
         return Observations(rows.t - self.clock.end, u, features, y, weight)
 
@@ -179,10 +178,8 @@ class Model:
         columns, weight = self.encoder.read(data.X), data.weight / self.mean_weight
         newest = self.forecaster.clock.end + self.filters.time
         self.encoder.time_.check_new(columns.t, newest)
-        order, size = (
-            np.argsort(columns.t, kind="stable"),
-            BLOCK_OUTPUTS // min(k, 16),
-        )
+        order = np.argsort(columns.t, kind="stable")
+        size = BLOCK_OUTPUTS // min(k, 16)
         model = replace(self, target=self.target.widened(data.y))
         if self.noise is not None:
             crossed = model.target.floor < self.target.floor
@@ -217,9 +214,8 @@ class Model:
         if self.filters.has_learnt:
             output, features = self.forecaster.run(rows, self._learnt_basis)
             gain, rest = features[..., 0], features[..., 1:]
-            output += (
-                self.filters.correction(self._since(rows), gain, rest) / rows.widening
-            )
+            change = self.filters.correction(self._since(rows), gain, rest)
+            output += change / rows.widening
         else:
             output, _ = self.forecaster.run(rows)
         return rows.scale * (base_of(rows, output) + output)

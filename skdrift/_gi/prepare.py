@@ -51,10 +51,8 @@ class Prepared:
         reader, reading, history = _read(settings, table, y)
         axis, t, local = reader.time_, reading.t, reading.local
         keys = history.keys(table, t, local) if history else None
-        series, weight = (
-            keys.series if keys else 0 * t,
-            data.weight / data.weight.mean(),
-        )
+        series = keys.series if keys else 0 * t
+        weight = data.weight / data.weight.mean()
         rest = np.c_[y, weight, series].astype(np.float32)
         order = np.lexsort((row_digest(reading.numbers, reading.codes, rest), t))
 

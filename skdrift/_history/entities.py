@@ -23,11 +23,8 @@ def find_entities(
 ) -> tuple[int | str, ...]:
     """The ``named`` or found columns' positions, or the names of an index's levels."""
     index = getattr(table.native, "index", None)
-    levels = [
-        n
-        for n in getattr(index, "names", ())
-        if isinstance(n, str) and n != reader.time_.name
-    ]
+    names = getattr(index, "names", ())
+    levels = [n for n in names if isinstance(n, str) and n != reader.time_.name]
     if not is_auto(named):
         return _positions(named, table, reader.time_.position, levels)
     if isinstance(index, pd.MultiIndex) and levels:
@@ -68,8 +65,8 @@ def _panel_key(codes: dict[int, np.ndarray], time: np.ndarray) -> tuple[int, ...
         )
         if rest.nunique() == key.max() + 1:
             chosen.remove(j)
-    n_cells = len(pd.unique(key * n_times + time))
-    is_key = n_cells >= max(MIN_UNIQUE * n, 1.5 * n_times)
+    n_pairs = len(pd.unique(key * n_times + time))
+    is_key = n_pairs >= max(MIN_UNIQUE * n, 1.5 * n_times)
     return (
         tuple(sorted(chosen)) if is_key and _turnover(key, time) < MAX_TURNOVER else ()
     )
@@ -77,8 +74,8 @@ def _panel_key(codes: dict[int, np.ndarray], time: np.ndarray) -> tuple[int, ...
 
 def _counts(key: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows of each value at each time, and the products with the next time's."""
-    cells, counts = np.unique(key * (time[-1] + 2) + time, return_counts=True)
-    return counts, (counts[1:] * counts[:-1])[np.diff(cells) == 1]
+    pairs, counts = np.unique(key * (time[-1] + 2) + time, return_counts=True)
+    return counts, (counts[1:] * counts[:-1])[np.diff(pairs) == 1]
 
 
 def _recurrences(key: np.ndarray, time: np.ndarray) -> int:
@@ -118,11 +115,11 @@ def _returning(
             continue
         earlier = np.sort(np.arange(n) + key * n)  # The rows of each value, in time.
         random = np.random.default_rng(0).integers(len(now) + np.zeros(len(now), int))
-        rivals = [np.where(previous > 0, previous - 1, random)]
+        baselines = [np.where(previous > 0, previous - 1, random)]
         if j not in text:
             beside = earlier.searchsorted((key[now] + 1) * n + previous)
-            rivals.append(earlier[beside.clip(0, n - 1)] % n)
-        own, *others = ((y[now] * y[rows]).mean() for rows in (previous, *rivals))
+            baselines.append(earlier[beside.clip(0, n - 1)] % n)
+        own, *others = ((y[now] * y[rows]).mean() for rows in (previous, *baselines))
         gain = own - max(0, *others)
         if gain > max(0.1, 5 / np.sqrt(len(now)), own / 3):
             gains[j] = gain * len(now)

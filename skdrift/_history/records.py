@@ -39,10 +39,8 @@ class Records:
         terms = terms * np.c_[np.ones(len(t)), values][:, None]
         places = np.r_[self.places[resumed], _place(key, recorded)]
         order = np.argsort(places, kind="stable")
-        places, terms = (
-            places[order],
-            np.concatenate([self.sums[resumed], terms])[order],
-        )
+        places = places[order]
+        terms = np.concatenate([self.sums[resumed], terms])[order]
         starts = np.flatnonzero(np.diff(places, prepend=-1))
         places, sums = places[starts], np.add.reduceat(terms, starts)
 

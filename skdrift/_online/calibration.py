@@ -87,10 +87,8 @@ class Bands:
         """Add some rows' scores to their mean, discounted to the last label's time."""
         old = self.count * np.exp(min(self.time - time, 0) / MEMORY)
         new = weight * np.exp((t - time) / MEMORY)
-        total, count = (
-            old * self.recent + new @ self._nonconformity(spread, errors),
-            old + new.sum() + 1e-300,
-        )
+        total = old * self.recent + new @ self._nonconformity(spread, errors)
+        count = old + new.sum() + 1e-300
         return replace(self, recent=total / count, count=count, time=time)
 
     def without_floor(self, crossed: np.ndarray) -> "Bands":
@@ -131,10 +129,8 @@ class Bands:
         return 1 + trust * ((self.recent / self.usual) ** (1 / self.power) - 1)
 
     def _nonconformity(self, spread: Spread, errors: np.ndarray) -> np.ndarray:
-        z, errors = (
-            special.ndtri((1 + COVERAGE) / 2),
-            errors - _at(spread.noise, 0.0, self.scores),
-        )
+        z = special.ndtri((1 + COVERAGE) / 2)
+        errors = errors - _at(spread.noise, 0.0, self.scores)
         reach = np.where(errors > 0, self._reach(spread, z), self._reach(spread, -z))
         return np.minimum(abs(errors) / reach, MAX_SCORE) ** self.power
 

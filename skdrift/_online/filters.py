@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from .kalman import Measurement, Observations
 from .likelihood import Likelihood
 from .outliers import is_wild, tail_bound
 
@@ -40,19 +41,6 @@ MAX_BIN_ROWS = 8192  # A bin learns from a sample of so many rows,
 MAX_BIN_OUTPUTS = 2**17  # or fewer, if they would have more outputs than this.
 LONG_GAP = 0.1  # In training spans.
 RECENT_ROWS = 16  # Among which three can confirm a large residual.
-
-
-class Observations(NamedTuple):
-    """Labelled rows in time order."""
-
-    t: np.ndarray  # (n,), since the end of training
-    output: np.ndarray  # (n, k), of the frozen model
-    features: np.ndarray  # (n, k, m)
-    y: np.ndarray  # (n, k)
-    weight: np.ndarray  # (n,)
-
-    def where(self, rows: slice | np.ndarray) -> "Observations":
-        return Observations(*(part[rows] for part in self))
 
 
 class Belief(NamedTuple):
@@ -106,10 +94,8 @@ class FilterBank:
         slope, curvature = likelihood.derivatives(holdout.output, holdout.y)
         information = np.maximum((weight * curvature).mean(0), 1e-12)
         if likelihood.link == "logit":
-            unit, dispersion = (
-                np.full(k, max(information.mean(), 1 / 16) ** -0.5),
-                np.ones(k),
-            )
+            unit = np.full(k, max(information.mean(), 1 / 16) ** (-0.5))
+            dispersion = np.ones(k)
             bound = np.full(k, np.inf)
         else:
             residual = _pearson(likelihood, holdout.output, holdout.y)
@@ -243,10 +229,8 @@ class FilterBank:
         """The prediction step: move on to a bin, and let the old errors fade."""
         if bin == self.bin:
             return replace(self, prior=self.prior or self.belief)
-        elapsed, (mean, covariance, errors, recent) = (
-            (bin - self.bin) / self.n_bins,
-            self.belief,
-        )
+        elapsed = (bin - self.bin) / self.n_bins
+        (mean, covariance, errors, recent) = self.belief
         decay = self._decay()
         kept = np.exp(-elapsed * decay)
         added = elapsed * self.rate * special.exprel(-2 * elapsed * decay)
@@ -299,7 +283,7 @@ class FilterBank:
         age = (self.bin - self._bin(rows.t)) / self.n_bins
         wandering = self.rate[:, k - 1 : -k - 1].sum(1)
         weights = weight / (1 + np.outer(wandering, age))[..., None]
-        mean, covariance = self._condition(mean, covariance, rows, weights)
+        mean, covariance = self._measurement.condition(mean, covariance, rows, weights)
         return replace(self, belief=Belief(mean, covariance, errors, recent))
 
     def _screen(self, prior: Belief, rows: Observations) -> tuple[np.ndarray, ...]:
@@ -325,95 +309,18 @@ class FilterBank:
             earlier = (pair for pair in self.past[::-1] if pair[0] <= self.bin - lag)
             then, mean = next(earlier, (0, 0 * self.start))
             said.append(mean * np.exp((then - self.bin) * decay))
-        outputs = self._outputs(rows, self._observed(np.concatenate(said)))
+        outputs = self._measurement.forecasts(rows, np.concatenate(said))
         scores = (weight * self.likelihood.error(outputs, rows.y)).sum((1, 2))
         return scores.reshape(len(self.lags), -1)
 
     def _expected(self, prior: Belief, rows: Observations) -> np.ndarray:
         """The one-step forecast."""
-        return self._outputs(
-            rows, self._observed(self._weights(prior)[:1] @ prior.mean)
-        )[0]
+        mean = self._weights(prior)[:1] @ prior.mean
+        return self._measurement.forecasts(rows, mean)[0]
 
-    def _condition(
-        self,
-        mean: np.ndarray,
-        covariance: np.ndarray,
-        rows: Observations,
-        weights: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Newton's method on z = m + S·a, the observed part, with prior N(m, S)."""
-        cross = self._observed(covariance)
-        m, spread = self._observed(mean), self._observed(cross.mT)
-        a, eye = np.zeros((*m.shape, 1)), np.eye(m.shape[1])
-
-        def evaluate(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            move = (spread @ a)[..., 0]
-            outputs = self._outputs(rows, m + move)
-            loss = (weights * self.likelihood.loss(outputs, rows.y)).sum((1, 2))
-            return outputs, loss + (a[..., 0] * move).sum(1) / 2
-
-        outputs, loss = evaluate(a)
-        for _ in range(30):
-            gradient, hessian = self._derivatives(rows, outputs, weights)
-            system = eye + hessian @ spread
-            step = -np.linalg.solve(system, gradient[..., None] + a)
-            if (
-                self.likelihood.name == "squared_error"
-                or abs(spread @ step).max() < 0.01
-            ):
-                a = a + step
-                break
-            before, (outputs, loss) = loss, evaluate(a + step)
-            for _ in range(20):
-                if not (worse := loss > before + 1e-9 * abs(before)).any():
-                    break
-                step[worse] /= 2
-                outputs, loss = evaluate(a + step)
-            a = a + step
-            if (before - loss).max() < 1e-3:
-                break
-        covariance = covariance - cross @ np.linalg.solve(system, hessian) @ cross.mT
-        return mean + (cross @ a)[..., 0], (covariance + covariance.mT) / 2
-
-    def _derivatives(
-        self, rows: Observations, outputs: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient and the Hessian in z, without ever expanding the levels."""
-        slope, curvature = self.likelihood.derivatives(outputs, rows.y)
-        n_filters, (n, k, m) = len(outputs), rows.features.shape
-        is_softmax = self.likelihood.link == "logit" and k > 1
-        if is_softmax:  # Its Hessian is diag(p) - ppᵀ.
-            curvature = slope + rows.y
-        slope, scaled = slope * weights * self.unit, curvature * weights * self.unit**2
-        flat = rows.features.reshape(n * k, m)
-        gradient = np.hstack([slope.sum(1), slope.reshape(n_filters, -1) @ flat])
-        hessian, weighted = (
-            np.zeros((n_filters, k + m, k + m)),
-            scaled[..., None] * rows.features,
-        )
-        hessian[:, range(k), range(k)] = scaled.sum(1)
-        hessian[:, :k, k:] = weighted.sum(1)
-        hessian[:, k:, :k] = hessian[:, :k, k:].mT
-        hessian[:, k:, k:] = flat.T @ weighted.reshape(n_filters, n * k, m)
-        if is_softmax:
-            p = curvature * np.sqrt(weights) * self.unit
-            q = np.concatenate([p, (p[:, :, None] @ rows.features)[:, :, 0]], axis=2)
-            hessian -= q.mT @ q
-        return gradient, hessian
-
-    def _outputs(self, rows: Observations, z: np.ndarray) -> np.ndarray:
-        """The corrected outputs under each of several z, (len(z), n, k)."""
-        n, k, m = rows.features.shape
-        change = (z[:, k:] @ rows.features.reshape(n * k, m).T).reshape(len(z), n, k)
-        return rows.output + self.unit * (z[:, None, :k] + change)
-
-    def _observed(self, state: np.ndarray) -> np.ndarray:
-        """Add the Ornstein-Uhlenbeck terms to their random walks, on the last axis."""
-        n = len(self.unit) + 1
-        z = state[..., :-n].copy()
-        z[..., :n] += state[..., -n:]
-        return z
+    @property
+    def _measurement(self) -> Measurement:
+        return Measurement(self.likelihood, self.unit)
 
     def _weights(self, belief: Belief) -> np.ndarray:
         relative = belief.errors / (belief.errors.min(1, keepdims=True) + 1e-12)

@@ -211,10 +211,8 @@ class Average:
                 models, odds = [yearly], YEAR_ODDS
         if step := models[0].likeliest_step(means.may_step):
             start = dict.fromkeys(models[0].variances, 0.01) | {step: 10.0}
-            stepped, cost = (
-                Posterior.fit(means, start),
-                STEP_ODDS + np.log(len(means.values)),
-            )
+            stepped = Posterior.fit(means, start)
+            cost = STEP_ODDS + np.log(len(means.values))
             if stepped.evidence > models[0].evidence + cost:
                 models, odds = [stepped], odds + cost
         for trend in ("line", "slope") if trends else ():

@@ -14,15 +14,16 @@ from .._forward.split import ForwardSplit
 from .._gi.estimators import GIClassifier, GIEstimator, GIRegressor
 from .._gi.noise import Noise
 from .._neural import ROUTES, NetworkEstimator
-from .._online.gaussian import Gaussian
 from .._online.likelihood import Likelihood
 from .._table import TableReader, TimeAxis
 from .._table.categories import Categories
 from .._table.dates import DateFormat
+from .._table.encodings import CategoryEncoding
 from .._table.zones import Zone
 from .._training import Labels, Numbers
 from .._transfer import JacobianKernel, LinearizedClassifier, solvers
 from .._transfer.classifier import LogitPrior
+from .._transfer.gaussian import Gaussian
 from .._transfer.network import LinearizedNetwork
 from .._transfer.priors import AdaptivePrior
 from ..baselines import _simple
@@ -66,6 +67,7 @@ _CLASSES: dict[str, dict[str, Any]] = {
     ),
     "_network.targets": _records("Labels", "Numbers"),
     "_table.categories": {"Levels": Categories},
+    "_table.levels": {"LevelEncoding": CategoryEncoding},
     "_tracking.basis": _records("Basis"),
     "_tracking.calibration": _records("Bands", "Temperature"),
     "_tracking.catchup": _records("CatchUp"),
@@ -189,7 +191,7 @@ def _features(old: Any) -> RawFeatures | DenseFeatures | TreeFeatures:
         columns = {name: i for i, name in enumerate(names)}
         if old.with_time or not names:
             columns[old.time_.name or "(time)"] = len(names) + (not old.with_time)
-        counts = tuple(min(n, old.max_levels) for n in reader.n_levels_)
+        counts = tuple(min(n, old.max_levels) for n in reader.n_categories_)
         return TreeFeatures(reader, tuple(columns.items()), counts)
     n, is_timeless = old.encoder_.width_, kind == "TimelessFeatures"
     time_position = n if old.with_time and not is_timeless else None

@@ -12,7 +12,7 @@ TAG = "__skdrift__"  # The key under which a dict holds such a name.
 
 STATE = {
     "categories": "skdrift._table.categories:Categories",
-    "category encoding": "skdrift._table.levels:LevelEncoding",
+    "category encoding": "skdrift._table.encodings:CategoryEncoding",
     "date format": "skdrift._table.dates:DateFormat",
     "number format": "skdrift._table.numbers:NumberFormat",
     "table encoder": "skdrift._table.encoder:TableEncoder",
@@ -24,12 +24,12 @@ STATE = {
     "bands": "skdrift._online.calibration:Bands",
     "belief": "skdrift._online.filters:Belief",
     "filter bank": "skdrift._online.filters:FilterBank",
-    "gaussian": "skdrift._online.gaussian:Gaussian",
+    "gaussian": "skdrift._transfer.gaussian:Gaussian",
     "hampel filter": "skdrift._online.outliers:Hampel",
     "leap": "skdrift._online.filters:Leap",
     "level": "skdrift._online.level:Level",
     "likelihood": "skdrift._online.likelihood:Likelihood",
-    "observations": "skdrift._online.filters:Observations",
+    "observations": "skdrift._online.kalman:Observations",
     "seasons": "skdrift._online.seasons:Seasons",
     "temperature": "skdrift._online.calibration:Temperature",
     "hints": "skdrift.nn:Hints",

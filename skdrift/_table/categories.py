@@ -12,7 +12,7 @@ from .frame import Column, distinct, unreadable
 from .numbers import BLANKS, tidy
 
 MISSING, UNSEEN = -1, -2
-FEW_LEVELS = 48
+FEW_CATEGORIES = 48
 MAX_CATEGORIES = 20_000
 
 WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
@@ -47,7 +47,7 @@ class Categories:
             counts[category_of(value, name)] += count
         counts.pop("", None)
         # Among many categories, one seen once is an identifier, with nothing to learn.
-        least = 1 if len(counts) <= FEW_LEVELS else 2
+        least = 1 if len(counts) <= FEW_CATEGORIES else 2
         kept = sorted((-n, key) for key, n in counts.items() if n >= least)
         return cls({key: code for code, (_, key) in enumerate(kept[:MAX_CATEGORIES])})
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .encodings import CategoryEncoding, category_statistics, frequent_codes, time_folds
 from .frame import row_digest
-from .levels import LevelEncoding, frequent_codes, level_statistics, time_folds
 from .reader import Reading, TableReader, check_size
 from .scaling import centre_and_scale, squash
 
@@ -62,7 +62,7 @@ class TableEncoder:
         """The same for rows already read. Columns at ``unlabelled`` do not see y."""
         self.reader_, self.time_ = reader, reader.time_
         self._fit_numbers(reading.numbers)
-        cross_fitted = self._fit_levels(reading, y, unlabelled)
+        cross_fitted = self._fit_categories(reading, y, unlabelled)
         x = self.encode(reading)
         for stop, statistics in cross_fitted.items():
             x[:, stop - statistics.shape[1] : stop] = statistics
@@ -77,10 +77,10 @@ class TableEncoder:
         reader = self.reader_
         names = reader.numeric_names_
         names += [f"{names[k]} is missing" for k in self.gaps_]
-        for column, (_, levels), encoding in zip(
+        for column, (_, categories), encoding in zip(
             reader.category_names_, reader.categories_, self.encodings_, strict=True
         ):
-            names += encoding.names(column, list(levels.codes))
+            names += encoding.names(column, list(categories.codes))
         return names
 
     def _fit_numbers(self, numbers: np.ndarray) -> None:
@@ -95,33 +95,35 @@ class TableEncoder:
         missing = np.isnan(numbers)
         self.gaps_ = np.flatnonzero(missing.any(0) & ~missing.all(0))
 
-    def _fit_levels(
+    def _fit_categories(
         self, reading: Reading, y: Any, unlabelled: Any
     ) -> dict[int, np.ndarray]:
         """Return the training rows' statistics, by where they end in x."""
         n = len(reading.t)
         y = np.empty((n, 0)) if y is None else np.asarray(y, float).reshape(n, -1)
-        self.encodings_: list[LevelEncoding] = []
+        self.encodings_: list[CategoryEncoding] = []
         self.width_ = self.n_numeric_ + len(self.gaps_)
         cross_fitted, folds = {}, None
-        for codes, n_levels, (position, _) in zip(
+        for codes, n_categories, (position, _) in zip(
             reading.codes.T,
-            self.reader_.n_levels_,
+            self.reader_.n_categories_,
             self.reader_.categories_,
             strict=True,
         ):
-            hot, many = frequent_codes(codes, n_levels)
+            hot, many = frequent_codes(codes, n_categories)
             targets = y[:, :0] if position in unlabelled else y
             self.width_ += len(hot) + many * (1 + targets.shape[1])
             check_size(n, self.width_)
-            by_level = np.empty((0, 0), dtype=np.float32)
+            by_category = np.empty((0, 0), dtype=np.float32)
             if many:
                 if folds is None:
                     digest = row_digest(*reading[:2], y.astype(np.float32))
                     folds = time_folds(reading.t, digest, self._generator())
-                by_level, by_row = level_statistics(codes, n_levels, targets, folds)
+                by_category, by_row = category_statistics(
+                    codes, n_categories, targets, folds
+                )
                 cross_fitted[self.width_] = by_row
-            self.encodings_.append(LevelEncoding(hot, by_level))
+            self.encodings_.append(CategoryEncoding(hot, by_category))
         return cross_fitted
 
     def _generator(self) -> np.random.Generator:

@@ -43,7 +43,7 @@ class TableReader:
     time_ : TimeAxis
     numeric_names_, category_names_ : list of str
         The names of the columns of ``numbers`` and ``codes``.
-    n_levels_ : list of int
+    n_categories_ : list of int
         The number of codes in each column of ``codes``.
     """
 
@@ -101,7 +101,7 @@ class TableReader:
         return [self._name(j) for j, _ in self.categories_]
 
     @property
-    def n_levels_(self) -> list[int]:
+    def n_categories_(self) -> list[int]:
         return [len(form.codes) for _, form in self.categories_]
 
     def _name(self, position: int) -> str:

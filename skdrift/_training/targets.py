@@ -81,10 +81,8 @@ class Numbers:
         if name in POWERS:
             outside = columns <= 0 if name == "gamma" else columns < 0
             if outside.any():
-                row, need = (
-                    outside.any(1).argmax(),
-                    "above 0" if name == "gamma" else "of 0 or more",
-                )
+                row = outside.any(1).argmax()
+                need = "above 0" if name == "gamma" else "of 0 or more"
                 raise ValueError(
                     f"loss={name!r} needs targets {need}, but y is {y[row]} at "
                     f"position {row}. Correct those rows, or choose another loss."

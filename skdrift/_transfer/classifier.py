@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin
 
 from .._base import atomic
 from .._checks import check_number, is_auto
-from .._online.gaussian import Gaussian, class_probabilities, laplace, whitener
 from .._table.targets import read_labels
+from .gaussian import Gaussian, class_probabilities, laplace, whitener
 from .jacobian import Jacobian, check_size, sample
 from .linearized import LinearizedEstimator
 

@@ -114,10 +114,8 @@ class Jacobian:
     def chunks(self, first: int = 0) -> Iterator[tuple[slice, Factors]]:
         """Consecutive rows of the matrix and their factors, from chunk ``first``."""
         for i in self._numbers()[first:]:
-            start, factors = (
-                i * self.chunk_size * self.n_outputs,
-                self._chunk(i).factors,
-            )
+            start = i * self.chunk_size * self.n_outputs
+            factors = self._chunk(i).factors
             yield slice(start, start + factors.shape[0]), factors
 
     def dot(self, weights: np.ndarray) -> np.ndarray:

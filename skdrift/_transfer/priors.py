@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._online.gaussian import whitener
 from .evidence import choose_hyperparameters
 from .factors import Factors, Linearization
+from .gaussian import whitener
 from .jacobian import Inputs, Jacobian, Sizes, sample, take
 
 MAX_EVIDENCE_ROWS = 300  # they choose the variances and anchor the RBF term

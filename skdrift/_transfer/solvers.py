@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._online.gaussian import Gaussian, cholesky, whitener
+from .gaussian import Gaussian, cholesky, whitener
 from .jacobian import CHUNK_FLOATS, Jacobian, check_size, sample
 
 MAX_DIRECT = 8_000  # the side of the largest matrix that "auto" factors: 512 MB

@@ -119,7 +119,7 @@ class TreeFeatures(Features):
         # Only scikit-learn's boosters take any name, and limit the categories.
         limits = [booster.max_bins for booster in boosters if _is_histogram(booster)]
         names = _unique([labels[i] for i in order], plain=len(limits) < len(boosters))
-        n_categories = tuple(min([n, *limits]) for n in reader.n_levels_)
+        n_categories = tuple(min([n, *limits]) for n in reader.n_categories_)
         features = cls(reader, tuple(zip(names, order, strict=True)), n_categories)
         return features, features._frame(reading), reading.t
 

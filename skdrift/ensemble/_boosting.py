@@ -21,7 +21,8 @@ from .._gi.encoder import Encoded, Encoder
 from .._gi.model import Labelled
 from .._gi.prepare import sample
 from .._neural import Data
-from .._online.filters import FilterBank, Observations
+from .._online.filters import FilterBank
+from .._online.kalman import Observations
 from .._table import Reading
 from .._table.calendar import DAY, WEEK, YEAR, field
 

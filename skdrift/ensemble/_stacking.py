@@ -147,10 +147,8 @@ class ForwardStacking(MetaEstimatorMixin, Estimator):
                     with naming(name):
                         forecasts.append(answers(member, new.X, self._classes))
                         members[name] = adapted(member, new)
-                errors, weight = (
-                    truth[block] - forecasts,
-                    new.weight / self.mean_weight_,
-                )
+                errors = truth[block] - forecasts
+                weight = new.weight / self.mean_weight_
                 combination = combination.learn(errors, new.t, weight)
             self._widen(truth)
             self.members_, self.combination_ = members, combination

@@ -164,9 +164,7 @@ def _fit_model(
     with_time: bool,
     seed: int,
 ) -> Model:
-    inputs, some = (
-        Inputs(reading, labelled.rows),
-        order[sample(len(order), MAX_NOISE_ROWS)],
-    )
+    inputs = Inputs(reading, labelled.rows)
+    some = order[sample(len(order), MAX_NOISE_ROWS)]
     trees = TreeEnsemble.fit(encoder, inputs, labelled, order, with_time, FINAL, seed)
     return Model.of(data, encoder, trees, inputs.where(some), labelled.y[some])

@@ -109,20 +109,18 @@ class Cost:
         ]
         extra = np.cumsum(by_age, axis=0) / np.arange(1, n + 1)[:, None] - 1
         longest = np.cumprod(extra <= TOLERANCE, axis=0).sum(0)
-        best, (low, high) = (
-            longest[0],
-            np.quantile(longest, [0.05, 0.95], method="nearest"),
-        )
+        best = longest[0]
+        (low, high) = np.quantile(longest, [0.05, 0.95], method="nearest")
         every, soon, late = (duration(axis, k * step) for k in (best, low, high))
         basis = f"Resampling the {n} test periods"
         if low == high:
-            doubt = f"{basis} gives the same answer, but they are few"
+            caveat = f"{basis} gives the same answer, but they are few"
         else:
-            doubt = f"{basis} gives {soon} to {late}{' or more' * int(high == n)}"
+            caveat = f"{basis} gives {soon} to {late}{' or more' * int(high == n)}"
         if best == 1:
             return (
                 f"Retrain at least every {every}, the shortest interval tried: waiting "
-                f"twice as long adds {percent(extra[1, 0])} to the error. {doubt}."
+                f"twice as long adds {percent(extra[1, 0])} to the error. {caveat}."
             )
         if best == n and self.errors.diagonal().mean() > self.spread:
             return (
@@ -134,7 +132,7 @@ class Cost:
             lead = f"Retraining every {every}, the longest interval tried, is enough"
         return (
             f"{lead}: that keeps the error within {percent(TOLERANCE)} of retraining "
-            f"every {duration(axis, step)}. {doubt}."
+            f"every {duration(axis, step)}. {caveat}."
         )
 
 

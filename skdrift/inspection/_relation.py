@@ -62,13 +62,13 @@ def examine_relation(inputs: Inputs, y: np.ndarray, timeline: Timeline) -> Relat
     if not found:
         return steady
     after = found[0][0].shape[index]
-    surprise = after - _cross_fit(x, after[:, None], index, 30)[:, 0]
+    innovation = after - _cross_fit(x, after[:, None], index, 30)[:, 0]
     for change, source, signal, residual in found:
-        z = _regress(surprise[:, None], signal, timeline)[1][0]
+        z = _regress(innovation[:, None], signal, timeline)[1][0]
         if source == JOINT:  # Each half learnt it from the other, so they count once.
             z /= np.sqrt(2)
         if z * np.sign(change.size) > MIN_Z:
-            coef, z = _regress(terms * surprise[:, None], residual, timeline)
+            coef, z = _regress(terms * innovation[:, None], residual, timeline)
             effects = _effects(coef, z, sources, inputs.owners)
             level = coef[0] * (abs(z[0]) > MIN_Z and abs(coef[0]) > MIN_SHARE)
             text = _words(change.size if source == LEVEL else level, effects)

@@ -180,10 +180,8 @@ def _default_models(y: np.ndarray, scoring: Any, time_column: Any) -> dict[str, 
     stack: Any = ensemble.ForwardStackingRegressor
     trees = HistGradientBoostingRegressor
     if _holds_classes(y, scoring):
-        stack, trees = (
-            ensemble.ForwardStackingClassifier,
-            HistGradientBoostingClassifier,
-        )
+        stack = ensemble.ForwardStackingClassifier
+        trees = HistGradientBoostingClassifier
     members = dict(stack.default_estimators())
     ours = {"Stack": stack(), "GI": members["gi"], "Trees": members["trees"]}
     for model in ours.values():

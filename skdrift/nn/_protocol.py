@@ -51,10 +51,8 @@ def hints_of(module: Any) -> Hints:
 
 def offers(module: Any, method: str) -> bool:
     """Whether it has a shortcut, and no subclass has since changed the forward pass."""
-    bodies, names = (
-        map(vars, type(module).__mro__),
-        ("forward", "forward_members", method),
-    )
+    bodies = map(vars, type(module).__mro__)
+    names = ("forward", "forward_members", method)
     return method in next(body for body in bodies if any(n in body for n in names))
 
 

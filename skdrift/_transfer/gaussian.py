@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, special, stats
 
+from .._online.likelihood import all_logits
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -148,11 +150,6 @@ def class_probabilities(logits: np.ndarray, covariance: np.ndarray) -> np.ndarra
     batches = np.split(np.vstack([draws, -draws]), 16)  # to bound the memory
     means = (special.softmax(logits[:, None] + z @ roots, 2).mean(1) for z in batches)
     return sum(means, start=np.zeros(1)) / len(batches)
-
-
-def all_logits(logits: np.ndarray) -> np.ndarray:
-    """A single logit is the second class's, against a zero for the first."""
-    return np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits
 
 
 def _curvature(features: np.ndarray, p: np.ndarray) -> np.ndarray:
