@@ -37,7 +37,7 @@ def speed_ups(classify, X, y, X_test, y_test):
         batch = X_test.sample(rows, replace=True, random_state=0)
         theirs = seconds(peer.predict, batch, number)
         for name, ours in ("", model), (", adapted", adapted):
-            found[f"{rows:,} rows{name}"] = theirs / seconds(
+            found[f"{rows:,} row(s){name}"] = theirs / seconds(
                 ours.predict, batch, number
             )
     return found
