@@ -24,10 +24,7 @@ class PackedLinear(nn.Module):
         weight = self.weight
         if x.ndim == 2:
             x = x.expand(weight.shape[0], -1, -1)
-        if torch.is_grad_enabled():
-            return torch.baddbmm(self.bias, x, weight)
-        # The same product, which BLAS does faster with the rows along its columns.
-        return torch.baddbmm(self.bias.mT, weight.mT, x.mT).mT
+        return torch.baddbmm(self.bias, x, weight)
 
 
 def side_by_side(x: Tensor, *layers: PackedLinear) -> list[Tensor]:
@@ -161,7 +158,7 @@ class TReLU(nn.Module):
             value = layer(tau)
             if self.packed:
                 return value
-            return value.reshape(*value.shape[1:], *[1] * (x.ndim - 2))
+            return value.view(*value.shape[1:], *[1] * (x.ndim - 2))
 
         g = at(self.threshold)
         below = torch.relu(g - x)  # Arithmetic is many times faster than torch.where.

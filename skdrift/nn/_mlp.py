@@ -178,7 +178,7 @@ class TimeMLP(nn.Module):
         fixed = _repeat(fixed, copies)
         output = torch.addcmul(level + fixed, fixed, gain)
         if terms is not None:
-            terms = _repeat(terms, copies).reshape(*output.shape, tau.shape[1])
+            terms = _repeat(terms, copies).view(*output.shape, tau.shape[1])
             change = (terms * tau.unsqueeze(1)).sum(-1)
             output = output.add(change, alpha=self.varying_rate)
         return output, h, gain
