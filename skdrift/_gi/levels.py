@@ -19,6 +19,7 @@ from .prepare import Prepared, sample
 MAX_ROWS = 16_384
 MAX_DESIGN = 64  # Columns of the level's linear model,
 MAX_HINGES = 8  # and those of them that may also bend.
+MAX_SHIFT = 6.0  # Of a trained network's logit or logarithm.
 N_TIMES, N_PROBES = 33, 128  # Where, and on how many rows, a network's level is read.
 
 
@@ -83,7 +84,9 @@ def residual_level(
     level = fit_level(
         Sample(rows.t, y, labelled.weight, none, none, offset), likelihood, trends=False
     )
-    return replace(level, trend=level.trend - own_at(level.knots))
+    # Where a logit has saturated, the labels say too little to bound Newton's step.
+    limit = np.inf if likelihood.link == "identity" else MAX_SHIFT
+    return replace(level, trend=(level.trend - own_at(level.knots)).clip(-limit, limit))
 
 
 def working_likelihood(encoder: Encoder, residual: np.ndarray) -> Likelihood:
