@@ -19,8 +19,8 @@ MAX_ROWS = 4096  # That a forecast is scored on.
 STALE = 1.7  # A model is stale if its error grows so much beyond its data.
 # One holdout is one draw of the future, so a bolder choice must cut the error clearly:
 MARGIN = 0.85  # to this share for extrapolating, or for the other GI term;
-SMOOTH_MARGIN = 0.55  # to this one for the smooth form.
-TINY = 1e-12
+SMOOTH_MARGIN = 0.55  # to this one for the smooth form,
+TREND_GAIN = 0.9  # unless extrapolating has cut its own error to this share.
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class HoldoutSearch:
         elif hints.images or self._is_stale(best):
             held = self._pretrained(self._options("smooth", hold)[0])
             smooth = _better(held, self._extrapolated(held, run), 1.0)
-            # What extrapolating gains is evidence of a smooth trend.
-            gain = (held.error + TINY) / (smooth.error + TINY)
-            best = _better(best, smooth, min(SMOOTH_MARGIN * gain**2, 1))
+            # A gain from extrapolating is itself evidence of a smooth trend.
+            has_trend = smooth.error < TREND_GAIN * held.error
+            best = _better(best, smooth, MARGIN if has_trend else SMOOTH_MARGIN)
 
         # Choose λ and Δ.
         chosen = best.hyperparameters
