@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from ._base import Estimator, atomic
+from ._base import ADAPTING, Estimator, atomic
 from ._checks import check_option, check_share, draw_seed, unknown_name
 from ._online.likelihood import LOSSES, Likelihood, all_logits
 from ._table import check_table, check_targets, check_weights, take_rows
@@ -54,7 +54,42 @@ def fitted(path: str) -> Any:
     return property(lambda self: part(self._state))
 
 
-class NetworkEstimator(Estimator):
+class TableEstimator(Estimator):
+    """Reads tables and labels, and keeps what it has learnt in ``state_``."""
+
+    _target_type: Any
+
+    @property
+    def _state(self) -> Any:
+        if "state_" not in vars(self):
+            check_is_fitted(self, "state_")
+        return self.state_
+
+    def _table(self, X: Any) -> Any:
+        return check_table(self, X, reset=False)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        X, y = check_table(self, X, reset=reset), self._target_type.read(y)
+        check_targets(y, X.shape[0])
+        return X, y, check_weights(sample_weight, len(y))
+
+    def _adapt(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        target = self._state.target
+        data = Data.of(*self._read(X, y, sample_weight, reset=False), target)
+        if len(data.y):
+            with ADAPTING:
+                self.state_ = self._state.adapted(data)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+
+class NetworkEstimator(TableEstimator):
     """Also takes skorch's ``module__*``, ``optimizer__*`` and ``callbacks__*``."""
 
     module_ = fitted("module")
@@ -62,7 +97,6 @@ class NetworkEstimator(Estimator):
     encoder_ = fitted("encoder")
     time_axis_ = fitted("encoder.time_")
 
-    _target_type: Any
     _unknown: Sequence[str] = ()
 
     @atomic
@@ -112,24 +146,8 @@ class NetworkEstimator(Estimator):
         self._route(routed)
         return self
 
-    @property
-    def _state(self) -> Any:
-        if "state_" not in vars(self):
-            check_is_fitted(self, "state_")
-        return self.state_
-
     def _fit_state(self, data: Data, training: TrainingSettings, seed: int) -> Any:
         raise NotImplementedError
-
-    def _table(self, X: Any) -> Any:
-        return check_table(self, X, reset=False)
-
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
-    ) -> tuple[Any, np.ndarray, np.ndarray]:
-        X, y = check_table(self, X, reset=reset), self._target_type.read(y)
-        check_targets(y, X.shape[0])
-        return X, y, check_weights(sample_weight, len(y))
 
     def _route(self, routed: dict[str, Any]) -> None:
         self.__dict__.update(routed)
@@ -145,11 +163,6 @@ class NetworkEstimator(Estimator):
             argument = name.partition("_")[2].lstrip("_")  # As in module_width.
             known = [*self._get_param_names(), *(route + argument for route in ROUTES)]
             raise unknown_name(name, type(self).__name__, known)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags
 
 
 class Regression(MultiOutputMixin, RegressorMixin):

@@ -1,12 +1,10 @@
 """GIRegressor and GIClassifier."""
 
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from .._base import ADAPTING
 from .._checks import check_share
 from .._neural import Classification, Data, NetworkEstimator, Regression, fitted
 from .._training import TrainingSettings
@@ -39,16 +37,10 @@ class GIEstimator(NetworkEstimator):
         sample_weight : array-like of shape (n,), optional
             On the same scale as the weights of ``fit``.
         """
-        target = self._state.target
-        data = Data.of(*self._read(X, y, sample_weight, reset=False), target)
-        if len(data.y):
-            with ADAPTING:
-                self.state_ = self._state.adapted(data)
-        return self
+        return self._adapt(X, y, sample_weight)
 
     def _fit_state(self, data: Data, training: TrainingSettings, seed: int) -> Model:
-        settings = Settings(*(getattr(self, field.name) for field in fields(Settings)))
-        return fit_model(settings, data, data.trainer(training, seed), seed)
+        return fit_model(Settings.of(self), data, data.trainer(training, seed), seed)
 
 
 class GIRegressor(Regression, GIEstimator):

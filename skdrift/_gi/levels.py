@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._online.level import Level, Sample, fit_level
+from .._online.level import MAX_OUTPUTS, Level, Sample, fit_level
 from .._online.likelihood import Likelihood
 from .._online.seasons import FIELDS
 from .._table.calendar import field
@@ -66,7 +66,8 @@ def residual_level(
     y, u = widen(labelled.y / rows.scale, output), base_of(rows, output) + output
     likelihood = working_likelihood(encoder, y - u)
     times, own = np.linspace(0, clock.end, N_TIMES), np.zeros((N_TIMES, u.shape[1]))
-    if not clock.speed and len(own.T) <= 16:  # A network that runs on keeps its own.
+    # A network that runs on keeps its own movement.
+    if not clock.speed and len(own.T) <= MAX_OUTPUTS:
         probes = np.linspace(0, len(x) - 1, N_PROBES).astype(int)
         inputs = x[probes].repeat(N_TIMES, 1), clock(times.repeat(N_PROBES))
         curves = (

@@ -88,7 +88,8 @@ class Forecaster:
         raw, product = jacobian_product(
             self.module, basis.layer, *inputs, basis.directions
         )
-        return shift + gain * raw, basis.features(shift + gain * raw, product)
+        output = shift + gain * raw
+        return output, basis.features(output, product)
 
     def observe(self, labelled: Labelled) -> Observations:
         """Labelled rows in units of their size."""

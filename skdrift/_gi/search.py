@@ -25,12 +25,11 @@ TREND_GAIN = 0.9  # unless extrapolating has cut its own error to this share.
 
 @dataclass(frozen=True)
 class Candidate:
-    """A module trained on the older rows, and its forecast of the holdout."""
+    """A module trained on the older rows, and its error on the holdout."""
 
     hyperparameters: Hyperparameters
     module: nn.Module
     clock: Clock
-    forecast: Tensor
     error: float
 
 
@@ -62,9 +61,8 @@ class HoldoutSearch:
         drifts = list(dict.fromkeys(unless_auto(settings.drift, d) for d in forms))
         hold, run = (unless_auto(settings.extrapolation, speed) for speed in (0.0, 1.0))
         cautious = self._options(drifts[0], hold)[0]
-        if len(self.rows) == len(
-            self.older
-        ):  # An untrained module errs on the safe side.
+        if len(self.rows) == len(self.older):
+            # An untrained module errs on the safe side.
             return self._score(cautious, self.stages.build(self.rows, cautious.drift))
         best = self._pretrained(cautious)
         if len(self.holdout.t) < MIN_ROWS_TO_CHOOSE or self.rows.t[-1] == 0:
@@ -125,8 +123,7 @@ class HoldoutSearch:
     def _score(self, option: Hyperparameters, module: nn.Module) -> Candidate:
         clock = Clock.of(self.older.t, option.extrapolation)
         output = forecast(module, self.holdout.x, clock(self.holdout.t))
-        error = self._error(output, self.holdout)
-        return Candidate(option, module, clock, output, error)
+        return Candidate(option, module, clock, self._error(output, self.holdout))
 
     def _error(self, output: Tensor, rows: Batch) -> float:
         return float(self.stages.trainer.target.error(output, rows))

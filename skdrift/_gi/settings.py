@@ -1,6 +1,6 @@
 """What the user asked of a GI estimator, and what is then chosen from the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -37,6 +37,10 @@ class Settings:
     incremental: bool
     finetune_epochs: Any
     finetune_window: Any
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Settings":
+        return cls(*(getattr(estimator, field.name) for field in fields(cls)))
 
     def __post_init__(self) -> None:
         check_option(self.objective, "objective", OBJECTIVES)

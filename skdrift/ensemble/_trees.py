@@ -1,14 +1,12 @@
 """BoostedTreesRegressor and BoostedTreesClassifier: the default stack's trees."""
 
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import check_scalar
 
-from .._base import ADAPTING, Estimator, atomic
+from .._base import atomic
 from .._checks import draw_seed
 from .._gi import GIRegressor
 from .._gi.encoder import Encoder
@@ -16,18 +14,17 @@ from .._gi.fit import Workings, encode, prepare
 from .._gi.model import Labelled
 from .._gi.prepare import sample
 from .._gi.settings import Settings
-from .._neural import Classification, Data, Regression, fitted
-from .._table import Reading, check_table, check_targets, check_weights
+from .._neural import Classification, Data, Regression, TableEstimator, fitted
+from .._table import Reading, check_table
 from .._training import on_cpu
 from ._boosting import FINAL, FORWARD, MAX_NOISE_ROWS, Inputs, Model, TreeEnsemble
 
 
-class BoostedTrees(Estimator):
+class BoostedTrees(TableEstimator):
     """What the regressor and the classifier share."""
 
     entity_columns_ = fitted("encoder.entity_columns")
 
-    _target_type: Any
     _fit_target: Any
 
     def __init__(
@@ -53,7 +50,7 @@ class BoostedTrees(Estimator):
         network = GIRegressor(
             time_column=self.time_column, entity_columns=self.entity_columns
         )
-        settings = Settings(*(getattr(network, f.name) for f in fields(Settings)))
+        settings = Settings.of(network)
         seed = draw_seed(self.random_state)
         table, level = prepare(settings, data, seed)
         encoder, labelled, _ = encode(table, len(table.order), level, seed)
@@ -64,32 +61,7 @@ class BoostedTrees(Estimator):
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Update each series' history and the level. The trees stay as they are."""
-        target = self._state.target
-        data = Data.of(*self._read(X, y, sample_weight, reset=False), target)
-        if len(data.y):
-            with ADAPTING:
-                self.state_ = self._state.adapted(data)
-        return self
-
-    @property
-    def _state(self) -> Model:
-        check_is_fitted(self, "state_")
-        return self.state_
-
-    def _table(self, X: Any) -> Any:
-        return check_table(self, X, reset=False)
-
-    def _read(
-        self, X: Any, y: Any, weight: Any, *, reset: bool
-    ) -> tuple[Any, Any, Any]:
-        table, targets = check_table(self, X, reset=reset), self._target_type.read(y)
-        check_targets(targets, table.shape[0])
-        return table, targets, check_weights(weight, len(targets))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags
+        return self._adapt(X, y, sample_weight)
 
 
 class BoostedTreesRegressor(Regression, BoostedTrees):
